@@ -1,0 +1,111 @@
+"""Reads a YAML file into a model. Every error names the file and the line."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from shadowlane.config.base import WrittenFloat
+from shadowlane.errors import UsageError
+
+Model = TypeVar("Model", bound=BaseModel)
+Keys = Sequence[object]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_NEEDS_KEYS = "needs `key: value` entries under it"
+_REMEDIES = {
+    "missing": "is required; add it",
+    "model_type": _NEEDS_KEYS,
+    "dict_type": _NEEDS_KEYS,
+    "tuple_type": "must be a list, such as [a, b]",
+    "string_type": "must be text",
+    "too_short": "must not be empty",
+}
+
+
+class _Constructor(SafeConstructor):
+    def written_float(self, node: ScalarNode) -> WrittenFloat:
+        number = WrittenFloat(self.construct_yaml_float(node))
+        number.text = node.value
+        return number
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.written_float)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    root: Node | None
+    data: Any
+
+    @classmethod
+    def read(cls, path: Path) -> "Document":
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            return cls(path, yaml.compose(text), yaml.load(text))
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        except MarkedYAMLError as error:
+            # The parser quotes the values of a repeated key, which may be secrets.
+            problem = str(error.problem).partition(" with value")[0]
+            hint = "indent with spaces, not tabs" if "\\t" in problem else "check the indentation and quotes"
+            raise UsageError(f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}; {hint}") from None
+        except YAMLError as error:
+            raise UsageError(f"{path}: not valid YAML: {error}") from None
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self._expand(self.data, ()), context={"folder": self.path.parent})
+        except ValidationError as error:
+            raise UsageError("\n".join(self._explain(detail) for detail in error.errors())) from None
+
+    def where(self, keys: Keys) -> str:
+        """`file:line: dotted.key`, on the line of the deepest of these keys that the file has."""
+        node, line = self.root, 0
+        for key in keys:
+            entries: dict[str, tuple[Node, Node]] = {}
+            if isinstance(node, MappingNode):
+                entries = {str(name.value): (name, value) for name, value in node.value}
+            elif isinstance(node, SequenceNode):
+                entries = {str(index): (item, item) for index, item in enumerate(node.value)}
+            if str(key) in entries:
+                name, node = entries[str(key)]
+                line = name.start_mark.line
+        return f"{self.path}:{line + 1}: {'.'.join(map(str, keys)) or 'the file'}"
+
+    def _explain(self, detail: ErrorDetails) -> str:
+        # Pydantic puts the union member that it tried, in brackets, among the keys.
+        keys: list[object] = [key for key in detail["loc"] if not str(key).startswith("[")]
+        if detail["type"] == "mistake":
+            keys.append(detail["ctx"]["key"])
+        message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        return f"{self.where(keys)}: {_REMEDIES.get(detail['type'], message)}"
+
+    def _expand(self, value: Any, keys: tuple[object, ...]) -> Any:
+        def variable(match: re.Match[str]) -> str:
+            if match[1] not in os.environ:
+                raise UsageError(f"{self.where(keys)}: the environment variable {match[1]} is not set; export it")
+            in_credentials = "://" in value[: match.start()] and "@" in value[match.end() :]
+            return quote(os.environ[match[1]], safe="") if in_credentials else os.environ[match[1]]
+
+        if isinstance(value, dict):
+            return {key: self._expand(item, (*keys, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand(item, (*keys, index)) for index, item in enumerate(value)]
+        return _VARIABLE.sub(variable, value) if isinstance(value, str) else value

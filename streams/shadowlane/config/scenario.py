@@ -1,0 +1,195 @@
+"""A scenario: one kind of decision, where its events come from, and the agent that shadows it."""
+
+import difflib
+import re
+import zoneinfo
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    HttpUrl,
+    JsonValue,
+    SecretStr,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
+
+from shadowlane.config.base import LocalPath, Section, Text, mistake
+from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
+
+PLAIN = "choice"
+"""What a decision that is not an object is called in `compare` and in diffs."""
+
+
+def _check_path(path: str) -> str:
+    if not all(path.split(".")):
+        raise ValueError(f"{path!r} is not a path; write keys joined by dots, such as order.id")
+    return path
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _check_zone(name: str) -> str:
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        nearest = difflib.get_close_matches(name, zoneinfo.available_timezones(), n=1) or ["Asia/Shanghai"]
+        raise ValueError(f"{name!r} is not a time zone; use an IANA name, such as {nearest[0]}") from None
+    return name
+
+
+def _by_city(value: Any) -> Any:
+    if isinstance(value, dict) and "default" not in value:
+        raise ValueError("a map by city needs a `default` zone; add one")
+    return value if isinstance(value, dict) else {"default": value}
+
+
+def _check_function(target: str) -> str:
+    if not re.fullmatch(r"[\w.]+:[\w.]+", target) or ".py:" in target:
+        raise ValueError(f"{target!r} is not module:function; for decide() in my_agent.py, write my_agent:decide")
+    return target
+
+
+def _check_header(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("a header's name holds only letters, digits, - and _")
+    return name
+
+
+def _check_header_value(value: SecretStr) -> SecretStr:
+    if not value.get_secret_value().isprintable():
+        raise ValueError("a header's value must be one line of printable text")
+    return value
+
+
+def _parse_tolerance(value: Any) -> tuple[float, float]:
+    if isinstance(value, str) and (relative := parse_percent(value)) is not None:
+        return 0.0, relative
+    if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0:
+        return float(value), 0.0
+    raise ValueError(f"{value!r} is not a tolerance; write a number such as 0.01 or a percentage such as 2%")
+
+
+def _by_field(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"default": value}
+
+
+FieldPath = Annotated[Text, AfterValidator(_check_path)]
+Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+RequiredPaths = Annotated[Paths, Field(min_length=1)]
+Zone = Annotated[str, AfterValidator(_check_zone)]
+Tolerance = Annotated[
+    tuple[float, float],  # absolute, relative
+    BeforeValidator(_parse_tolerance),
+    WithJsonSchema({"type": ["number", "string"], "minimum": 0, "pattern": PERCENT}),
+]
+_Amount = float | str
+
+
+class Fields(Section):
+    """Dotted paths into the event. A list gives alternatives: the first that has a value is used."""
+
+    id: Paths = ()
+    """The order; it may repeat. The default is the event's position in its source."""
+    event_id: Paths = ()
+    """Identifies an event, so that a repeat of it counts as a duplicate."""
+    time: RequiredPaths
+    """ISO 8601, or epoch seconds or milliseconds."""
+    city: Paths = ()
+    segment: Paths = ()
+    production: RequiredPaths
+    """Production's decision. The agent never sees it."""
+
+
+class AgentConfig(Section):
+    """The shadow agent: give one of `python`, `url`, `batch_url` and `recorded`."""
+
+    python: Annotated[str, AfterValidator(_check_function)] | None = None
+    """module:function, plain or async, imported from the config's folder."""
+    url: HttpUrl | None = None
+    """Takes one event by POST and returns the answer."""
+    batch_url: HttpUrl | None = None
+    """Takes a JSON list of events by POST and returns the answers in the same order."""
+    recorded: FieldPath | None = None
+    """The path of an answer that the event already holds."""
+    version: Text = ""
+    timeout: Duration = Field("2s", validate_default=True)
+    """The deadline of one call. Time spent waiting for a free slot does not count."""
+    concurrency: int = Field(256, ge=1, le=10_000)
+    """The most calls in flight at once."""
+    batch_size: int = Field(100, ge=1, le=2000)
+    """The most events in one request to `batch_url`."""
+    headers: dict[
+        Annotated[str, AfterValidator(_check_header)], Annotated[SecretStr, AfterValidator(_check_header_value)]
+    ] = {}
+    """Sent with every HTTP request."""
+    sample: Share = 1.0
+    """The share of orders put to the agent, chosen by a hash of the order id. The rest are skipped."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = [kind for kind in ("python", "url", "batch_url", "recorded") if getattr(self, kind) is not None]
+        if not given:
+            raise ValueError("needs one of python, url, batch_url or recorded")
+        if len(given) > 1:
+            raise mistake(given[1], f"cannot be used with `{given[0]}`; keep one")
+        return self
+
+
+class EventOptions(Section):
+    """Options that each event lists, such as candidate drivers."""
+
+    field: FieldPath
+    """The path of the list."""
+    id: FieldPath | None = None
+    """The path, within a candidate, of what a choice names. Leave it out for a list of plain values."""
+    group: FieldPath | None = None
+    """The path, within a candidate, of its kind. The chosen candidate's is stored with the decision."""
+
+
+Options = Annotated[
+    Annotated[tuple[JsonValue, ...], Field(min_length=1), Tag("[fixed]")] | Annotated[EventOptions, Tag("[event]")],
+    Discriminator(lambda value: "[event]" if isinstance(value, dict | EventOptions) else "[fixed]"),
+]
+
+
+class Compare(Section):
+    """When two decisions count as the same. Paths are within the decision, and pass through lists."""
+
+    tolerance: Annotated[
+        dict[FieldPath, Tolerance], BeforeValidator(_by_field, json_schema_input_type=_Amount | dict[str, _Amount])
+    ] = {}
+    """Absolute, or a percentage of production's value; or a map of those by field. The default is 1e-9."""
+    only: Paths = ()
+    """Compare these fields and no others."""
+    ignore: Paths = ()
+    unordered: Paths = ()
+    """Lists whose order does not matter."""
+
+
+class Scenario(Section):
+    topic: Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] | None = None
+    """Production's Kafka topic. Without it, the scenario takes events over HTTP."""
+    start: Literal["earliest", "latest"] = "latest"
+    """Where in the topic the scenario begins, the first time that it runs."""
+    fields: Fields
+    timezone: Annotated[dict[Text, Zone], BeforeValidator(_by_city, json_schema_input_type=str | dict[str, str])] = {
+        "default": "UTC"
+    }
+    """The zone of times without an offset; or a map by city with a `default`."""
+    dates: Literal["month-first", "day-first"] | None = None
+    """How to read a date such as 03/04/2027."""
+    agent: AgentConfig
+    hide: Paths = ()
+    """Other fields that would give production's answer away."""
+    options: Options | None = None
+    """The legal choices: a list, or where each event lists them."""
+    compare: Compare = Compare()
+    sampling: LocalPath | None = None
+    """A sampling policy file, in place of the default one."""

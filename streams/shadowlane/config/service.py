@@ -1,0 +1,127 @@
+"""The whole config file: the store, Kafka, the API and the scenarios."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from shadowlane.config.base import Section, Text, from_folder, mistake, suggest
+from shadowlane.config.loader import Document
+from shadowlane.config.scenario import Scenario
+from shadowlane.config.units import Days
+from shadowlane.errors import UsageError
+
+
+def parse_address(value: object) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(value).strip())
+    if not match or not 0 < int(match[2]) < 65_536:
+        raise ValueError(f"{value!r} is not an address; write host:port, such as 127.0.0.1:8400")
+    return match[1], int(match[2])
+
+
+def _parse_brokers(value: Any) -> list[str]:
+    brokers = [str(broker).strip() for broker in (value if isinstance(value, list) else str(value).split(","))]
+    for broker in brokers:
+        parse_address(broker)
+    return brokers
+
+
+def _folder_or_url(*schemes: str) -> PlainValidator:
+    def parse(value: Any, info: ValidationInfo) -> Path | SecretStr:
+        if isinstance(value, str) and value and "://" not in value:
+            return from_folder(value, info)
+        try:
+            url = urlsplit(str(value))
+            if url.scheme in schemes and url.hostname and url.port != 0:
+                return SecretStr(value)
+        except ValueError:
+            pass  # its text may quote a piece of the password
+        raise ValueError(f"must be a folder, or a URL that starts with {':// or '.join(schemes)}://")
+
+    return PlainValidator(parse, json_schema_input_type=str)
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise ValueError("a name is up to 100 letters, digits, dots, dashes and underscores")
+    return name
+
+
+class Kafka(Section):
+    brokers: Annotated[list[str], BeforeValidator(_parse_brokers, json_schema_input_type=str | list[str])]
+    """host:port, or several of them."""
+    prefix: str = Field("shadowlane", pattern=r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}$")
+    """Starts the name of each topic and consumer group of ours."""
+    partitions: int = Field(4, ge=1, le=1000)
+    """For the topics that we create."""
+
+
+class Api(Section):
+    listen: Annotated[tuple[str, int], PlainValidator(parse_address, json_schema_input_type=str)] = Field(
+        "127.0.0.1:8400",
+        validate_default=True,
+    )
+
+
+class Retention(Section):
+    """How long each tier keeps a row, counted from when it was stored."""
+
+    hot: Days = Field("7d", validate_default=True)
+    """The whole audit: event, answer and diff."""
+    hot_high_entropy: Days = Field("30d", validate_default=True)
+    """The same, for a decision of high entropy."""
+    warm: Days = Field("30d", validate_default=True)
+    """The audit's context digest, rule trace and decision."""
+    cold: Days = Field("365d", validate_default=True)
+    """The slim row of every decision, and the windows."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.cold < max(self.hot, self.hot_high_entropy, self.warm):
+            raise mistake("cold", "must be at least as long as the other tiers")
+        return self
+
+
+class Config(Section):
+    store: Annotated[Path | SecretStr, _folder_or_url("http", "https")] = Field("./data", validate_default=True)
+    """A folder, for embedded ClickHouse; or a server's URL, as https://user:password@host:8443/database."""
+    archive: Annotated[Path | SecretStr, _folder_or_url("s3")] | None = None
+    """A folder or an s3:// URL that gets each audit as Parquet before it leaves the hot tier."""
+    retention: Retention = Field(default_factory=lambda: Retention.model_validate({}))
+    kafka: Kafka | None = None
+    """Without it, `run` takes events over HTTP only."""
+    api: Api = Field(default_factory=lambda: Api.model_validate({}))
+    scenarios: dict[Annotated[Text, AfterValidator(check_name)], Scenario] = Field(min_length=1)
+
+    _document: Document = PrivateAttr()
+
+    @classmethod
+    def load(cls, path: Path) -> "Config":
+        document = Document.read(path)
+        config = document.validate(cls)
+        config._document = document
+        return config
+
+    @property
+    def folder(self) -> Path:
+        return self._document.path.resolve().parent
+
+    def where(self, *keys: str) -> str:
+        return self._document.where(keys)
+
+    def select(self, name: str | None) -> list[str]:
+        """The named scenario, or all of them."""
+        if name is not None and name not in self.scenarios:
+            raise UsageError(f"{self._document.path} has no scenario {name!r}; {suggest(name, self.scenarios)}")
+        return list(self.scenarios) if name is None else [name]

@@ -1,0 +1,45 @@
+"""Durations and shares, as people write them."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+_DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+PERCENT = r"^(\d+(?:\.\d+)?) ?%$"
+
+
+def parse_duration(text: object) -> float:
+    """Seconds in a duration such as `200ms` or `7d`."""
+    match = re.match(_DURATION, str(text).strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a duration; write a number and a unit, such as 200ms, 2s, 5m, 6h or 7d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def parse_percent(text: str) -> float | None:
+    match = re.match(PERCENT, text.strip())
+    return float(match[1]) / 100 if match else None
+
+
+def _parse_share(value: Any) -> float:
+    share = parse_percent(value) if isinstance(value, str) else value
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
+        raise ValueError(f"{value!r} is not a share; write one above 0 and up to 100%, such as 10% or 0.1")
+    return share
+
+
+def _parse_days(value: Any) -> int:
+    days = parse_duration(value) / _SECONDS["d"]
+    if not days.is_integer() or not 1 <= days <= 3650:
+        raise ValueError(f"{value!r} is not a retention; write whole days from 1d to 3650d")
+    return int(days)
+
+
+_DURATION_SCHEMA = WithJsonSchema({"type": "string", "pattern": _DURATION})
+_SHARE_SCHEMA = WithJsonSchema({"type": ["string", "number"], "pattern": PERCENT, "exclusiveMinimum": 0, "maximum": 1})
+
+Duration = Annotated[float, Field(gt=0), BeforeValidator(parse_duration), _DURATION_SCHEMA]
+Days = Annotated[int, BeforeValidator(_parse_days), _DURATION_SCHEMA]
+Share = Annotated[float, BeforeValidator(_parse_share), _SHARE_SCHEMA]

@@ -1,0 +1,155 @@
+"""Reads a scenario's mapped fields from a batch, and gives each event its identity."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import orjson
+from xxhash import xxh3_64_intdigest as digest
+
+from shadowlane.config.scenario import EventOptions, Scenario
+from shadowlane.intake.batch import Batch, Cause, Rejection
+from shadowlane.intake.decode import decode
+from shadowlane.intake.paths import ABSENT, Event, column, leaves, lookup
+from shadowlane.intake.times import TimeReader
+
+MAX_LABEL = 256
+MAX_DECISION_BYTES = 128 << 10
+_LISTED_FIELDS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Mapped:
+    """A batch by column. What a column holds for a rejected event has no meaning."""
+
+    events: list[Event]
+    rejected: dict[int, Rejection]
+    keys: npt.NDArray[np.uint64]
+    """A hash of the scenario and the event's identity. The time and the key make the decision id."""
+    times: npt.NDArray[np.int64]
+    order_ids: list[str]
+    cities: list[str]
+    segments: list[str]
+    production: list[Any]
+    candidates: list[Any]
+
+
+def as_label(value: Any) -> str | None:
+    """A value as the text of an id, a city or a segment; None when it cannot be one."""
+    if type(value) is str:
+        return value if len(value) <= MAX_LABEL else None
+    if value is None:
+        return ""
+    if type(value) is float and value.is_integer():
+        # Past 2**53 a float has lost digits, and two ids could become one.
+        return str(int(value)) if abs(value) <= 2**53 else None
+    return None if type(value) in (dict, list) else orjson.dumps(value).decode()
+
+
+class Mapper:
+    def __init__(self, name: str, scenario: Scenario) -> None:
+        self._fields = scenario.fields
+        self._seed = digest(name.encode())
+        self._times = TimeReader(scenario.timezone, scenario.dates)
+        self._candidates = (scenario.options.field,) if isinstance(scenario.options, EventOptions) else ()
+        recorded = (scenario.agent.recorded,) if scenario.agent.recorded else ()
+        wanted = {f"fields.{key}": paths for key, paths in scenario.fields}
+        wanted |= {"options.field": self._candidates, "agent.recorded": recorded}
+        self._unseen = {key: paths for key, paths in wanted.items() if paths}
+        self._found: dict[str, None] = {}
+
+    def map(self, batch: Batch) -> Mapped:
+        fields, rejected = self._fields, dict(batch.rejected)
+        events = decode(batch.payloads, rejected)
+        self._survey(events)
+
+        def required(name: str, paths: Sequence[str], values: list[Any], empty: Any) -> list[Any]:
+            if empty in values:
+                missing = Rejection(Cause.MISSING_FIELD, f"no value at {' or '.join(paths)} ({name})")
+                for i, value in enumerate(values):
+                    if value == empty:
+                        rejected.setdefault(i, missing)
+            return values
+
+        def labels(paths: Sequence[str]) -> list[str]:
+            return _labels(column(events, paths), paths, rejected) if paths else [""] * len(events)
+
+        if fields.id:
+            order_ids = required("fields.id", fields.id, labels(fields.id), "")
+        else:
+            order_ids = [f"{source}:{offset}" for source, offset in zip(batch.sources, batch.offsets, strict=True)]
+        cities = labels(fields.city)
+        times = self._times.read(
+            required("fields.time", fields.time, column(events, fields.time), None), cities, rejected
+        )
+        candidates = column(events, self._candidates)
+        for i, listed in enumerate(candidates if self._candidates else ()):
+            if type(listed) is not list:
+                rejected.setdefault(i, Rejection(Cause.MISSING_FIELD, f"no list at {''.join(self._candidates)}"))
+        production = column(events, fields.production)
+        _limit_production(production, batch.payloads, rejected)
+        keys = self._keys(batch, events, labels(fields.event_id), order_ids)
+        return Mapped(events, rejected, keys, times, order_ids, cities, labels(fields.segment), production, candidates)
+
+    def unseen(self) -> dict[str, str]:
+        """By config key, a message for each mapped field that no event so far has had."""
+        if not self._found:
+            return {}
+        messages = {}
+        for key, paths in self._unseen.items():
+            by_lower_case = {name.lower(): name for name in self._found}
+            nearest = difflib.get_close_matches(paths[0].lower(), by_lower_case, n=1)
+            hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+            messages[key] = (
+                f"no event has {' or '.join(map(repr, paths))}.{hint} Fields found: {', '.join(self._found)}"
+            )
+        return messages
+
+    def _survey(self, events: list[Event]) -> None:
+        for key, paths in list(self._unseen.items()):
+            if any(lookup(event, path) is not ABSENT for event in events for path in paths):
+                del self._unseen[key]
+        for event in islice(filter(None, events), 20) if self._unseen else ():
+            room = max(0, _LISTED_FIELDS - len(self._found))
+            self._found.update(dict.fromkeys(islice((p for p in leaves(event) if p not in self._found), room)))
+
+    def _keys(
+        self, batch: Batch, events: list[Event], event_ids: list[str], order_ids: list[str]
+    ) -> npt.NDArray[np.uint64]:
+        seeds: Iterable[int] = repeat(self._seed)
+        if not self._fields.id and batch.ordinals:
+            rank, before = batch.ordinals
+            seeds = (self._seed ^ (rank << 44 | ordinal) for ordinal in range(before, before + len(events)))
+        elif not self._fields.id:
+            seeds = (digest(position.encode(), self._seed) for position in order_ids)
+        # Sorted keys make the same content the same bytes, however its producer spelled it. It includes id and time.
+        dumps, sort, seed = orjson.dumps, orjson.OPT_SORT_KEYS, self._seed
+        keys = [
+            digest(event_id.encode(), seed) if event_id else digest(dumps(event, None, sort), own_seed)
+            for event_id, event, own_seed in zip(event_ids, events, seeds, strict=False)
+        ]
+        return np.array(keys, np.uint64)
+
+
+def _labels(values: list[Any], paths: Sequence[str], rejected: dict[int, Rejection]) -> list[str]:
+    if set(map(type, values)) <= {str} and max(map(len, values), default=0) <= MAX_LABEL:
+        return values
+    labels = list(map(as_label, values))
+    for i, label in enumerate(labels):
+        if label is None:
+            detail = f"{paths[0]} is {reprlib.repr(values[i])}; use an exact number or up to {MAX_LABEL} characters"
+            rejected.setdefault(i, Rejection(Cause.BAD_FIELD, detail))
+    return [label or "" for label in labels]
+
+
+def _limit_production(production: list[Any], payloads: Sequence[bytes], rejected: dict[int, Rejection]) -> None:
+    # Writing JSON again can lengthen it (1e9 becomes 1000000000.0), but not eightfold.
+    if max(map(len, payloads), default=0) * 8 > MAX_DECISION_BYTES:
+        for i, decision in enumerate(production):
+            if len(orjson.dumps(decision)) > MAX_DECISION_BYTES:
+                rejected.setdefault(i, Rejection(Cause.TOO_LARGE, "production's decision is over the limit of 128 KiB"))

@@ -1,0 +1,161 @@
+"""CSV and Parquet rows as JSON events."""
+
+import csv
+import io
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import IO, Any
+
+import orjson
+import pyarrow as pa
+
+from shadowlane.errors import ShadowlaneError
+from shadowlane.intake.batch import BATCH_EVENTS, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
+from shadowlane.intake.jsonlines import Record
+
+# A leading zero, a plus sign or more digits than 64 bits hold make a code, not a quantity, so those stay text.
+_INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
+_DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][+-]?[0-9]{1,2})?|[1-9][eE][+-][0-9]{1,2})")
+_DECIMAL_COMMA = re.compile(r"-?([0-9]+|[1-9][0-9]{0,2}([. \u00a0\u202f][0-9]{3})+),[0-9]+")
+_THOUSANDS_COMMAS = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+_WORDS = {"": None, "true": True, "false": False}
+_NESTED = re.compile(r"\w+(\.\w+)+")
+_DELIMITERS = ",;\t|"
+
+
+def read_csv(stream: IO[bytes]) -> Iterator[Record]:
+    csv.field_size_limit(MAX_EVENT_BYTES)
+    lines = _Lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""))
+    # Spreadsheets may write a `sep=;` line above the header.
+    top = next((line for line in lines if line.strip() and not re.fullmatch(r"sep=.\s*", line)), None)
+    if top is None:
+        return
+    if re.search("[\0\udc80-\udcff]", top):
+        raise ShadowlaneError(NOT_UTF8.detail)
+    delimiter = max(_DELIMITERS, key=top.count)
+    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    header = [name.strip() for name in next(reader([top[:MAX_EVENT_BYTES]]))]
+    to_json = _row_encoder(header)
+    cell = lru_cache(1 << 16)(partial(_cell, delimiter != ","))
+    rows = reader(lines, strict=True)
+    while True:
+        lines.taken.clear()
+        try:
+            row = next(rows, None)
+            if row is None:
+                return
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < len(header) or any(row[len(header) :]):
+                raise csv.Error(f"{len(row)} cells, where the header {top.strip()[:60]!r} has {len(header)}")
+            if max(map(len, row)) > 64:  # keep long text out of the cache
+                yield lines.taken[0][0], to_json([cell.__wrapped__(text) for text in row]), None
+            else:
+                yield lines.taken[0][0], to_json(list(map(cell, row))), None
+        except (csv.Error, orjson.JSONEncodeError) as error:
+            number, text = lines.taken[0]
+            rejection = NOT_UTF8
+            if isinstance(error, csv.Error):
+                # A stray quote swallows the lines after it. Reading them again makes it cost only its own.
+                detail = "a quote is opened and never closed" if len(lines.taken) > 1 else str(error)
+                rejection = OVERSIZED if len(text) > MAX_EVENT_BYTES else Rejection(Cause.BAD_ROW, detail)
+                lines.again.extendleft(reversed(lines.taken[1:]))
+            yield number, text.encode(errors="surrogateescape"), rejection
+
+
+def read_parquet(stream: IO[bytes]) -> Iterator[Record]:
+    import pyarrow.parquet as pq  # slow to import
+
+    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+    to_json = _row_encoder(file.schema_arrow.names)
+    batches = file.iter_batches(BATCH_EVENTS, use_threads=False)
+    rows = (row for batch in batches for row in zip(*map(_json_values, batch.columns), strict=True))
+    for number, row in enumerate(rows, 1):
+        try:
+            yield number, to_json(row), None
+        except orjson.JSONEncodeError as error:
+            yield number, repr(row).encode(), Rejection(Cause.BAD_ROW, f"a value has no JSON form: {error}")
+
+
+class _Lines:
+    """Numbered lines of bounded length, which can be handed back and read again."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._pieces = iter(partial(text.readline, MAX_EVENT_BYTES + 2), "")
+        self._numbered = enumerate(self._pieces, 1)
+        self.taken: list[tuple[int, str]] = []
+        self.again: deque[tuple[int, str]] = deque()
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        _, line = entry = self.again.popleft() if self.again else next(self._numbered)
+        self.taken.append(entry)
+        if len(line) > MAX_EVENT_BYTES:
+            if not line.endswith(("\n", "\r")):
+                next((piece for piece in self._pieces if piece.endswith(("\n", "\r"))), None)
+                self.taken[-1] = entry[0], line + "\n"
+            raise csv.Error("a line is over the limit of 1 MiB")
+        return line
+
+
+def _cell(decimal_commas: bool, text: str) -> Any:
+    text = text.strip()
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _DECIMAL.fullmatch(text):
+        return float(text)
+    if _THOUSANDS_COMMAS.fullmatch(text):
+        return float(text.replace(",", ""))
+    if decimal_commas and _DECIMAL_COMMA.fullmatch(text):
+        return float(re.sub(r"[^0-9,-]", "", text).replace(",", "."))
+    return _WORDS.get(text.lower(), text)
+
+
+def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
+    """Columns named like `order.id` nest, so that a flattened export gives the agent the event it came from."""
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise ShadowlaneError(f"two columns are named {repeated[0]!r}; rename one, or check that line 1 is the header")
+    nested = [
+        (name, name.split("."))
+        for name in names
+        if _NESTED.fullmatch(name) and not any(name.startswith(f"{other}.") for other in names)
+    ]
+
+    def to_json(row: Sequence[Any]) -> bytes:
+        event = dict(zip(names, row, strict=False))
+        event.pop("", None)
+        for name, (*parents, key) in nested:
+            target = event
+            for parent in parents:
+                target = target.setdefault(parent, {})
+            target[key] = event.pop(name)
+        # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
+        return bytes(memoryview(orjson.dumps(event, _json_default, orjson.OPT_NON_STR_KEYS)))
+
+    return to_json
+
+
+def _json_values(array: pa.Array) -> list[Any]:
+    if pa.types.is_float32(array.type):
+        array = array.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
+    values: list[Any] = array.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(array.type) else None)
+    return values
+
+
+def _json_default(value: Any) -> Any:
+    match value:
+        case Decimal():
+            return int(value) if value == value.to_integral() and abs(value) < 2**63 else float(value)
+        case date():
+            return value.isoformat()
+        case timedelta():
+            return value.total_seconds()
+        case bytes():
+            return value.decode(errors="backslashreplace")
+    raise TypeError

@@ -1,0 +1,95 @@
+"""Event times, in the forms that production writes them, as epoch milliseconds."""
+
+import re
+import reprlib
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from shadowlane.intake.batch import Cause, Rejection
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+# From 1973 to 2261. Smaller numbers are unset times or spreadsheet dates; this also tells seconds from milliseconds.
+_EARLIEST, _LATEST = 10**11, 92 * 10**11
+_NUMBER = re.compile(r"\d{9,}(\.\d+)?")
+_SLASH_DATE = re.compile(
+    r"(\d{4}|\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{1,2})"
+    r"(?:[T, ]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d:?\d\d)?)?",
+    re.IGNORECASE,
+)
+_FORMS = "write ISO 8601, such as 2027-03-01T12:00:00+08:00, or epoch seconds or milliseconds"
+
+
+class TimeReader:
+    def __init__(self, zones: Mapping[str, str], dates: str | None) -> None:
+        self._zones = {city: ZoneInfo(name) for city, name in zones.items()}
+        self._dates = dates
+
+    def read(
+        self, values: Sequence[Any], cities: Sequence[str], rejected: dict[int, Rejection]
+    ) -> npt.NDArray[np.int64]:
+        """The time of each value. One that cannot be read is added to `rejected`."""
+        times = _all_with_offsets(values)
+        if times is None:
+            each, default = [_EARLIEST] * len(values), self._zones["default"]
+            for i, value in enumerate(values):
+                try:
+                    each[i] = self._parse(value, self._zones.get(cities[i], default))
+                except ValueError as error:
+                    rejected.setdefault(i, Rejection(Cause.BAD_TIME, f"the time {reprlib.repr(value)} {error}"))
+            times = np.array(each, np.int64)
+        for i in np.flatnonzero((times < _EARLIEST) | (times > _LATEST)).tolist():
+            detail = f"the time {reprlib.repr(values[i])} is not between 1973 and 2261; {_FORMS}"
+            rejected.setdefault(i, Rejection(Cause.BAD_TIME, detail))
+        return times
+
+    def _parse(self, value: Any, zone: ZoneInfo) -> int:
+        if type(value) is str and not _NUMBER.fullmatch(value):
+            try:
+                moment = datetime.fromisoformat(value)
+            except ValueError:
+                moment = self._parse_loose(value.strip())
+            # A wall-clock time in the hour that repeats is read as its first occurrence.
+            return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND
+        if type(value) not in (str, int, float):
+            raise ValueError(f"is not a time; {_FORMS}")
+        number = min(max(float(value), 0), _LATEST + 1)
+        return int(number) if number >= _EARLIEST else round(number * 1e6) // 1000
+
+    def _parse_loose(self, text: str) -> datetime:
+        match = _SLASH_DATE.fullmatch(text)
+        if not match:
+            raise ValueError(f"is in no form that we read; {_FORMS}")
+        first, _, second, third, hour, minute, seconds, half, offset = match.groups("")
+        if len(first) == 4:
+            year, month, day = first, second, third
+        elif self._dates is None:
+            raise ValueError("may have the day or the month first; set `dates: month-first` or `dates: day-first`")
+        else:
+            year = third if len(third) == 4 else f"20{third:0>2}"
+            month, day = (first, second) if self._dates == "month-first" else (second, first)
+        hours = int(hour or 0)
+        if half and hours <= 12:
+            hours = hours % 12 + 12 * (half.upper() == "PM")
+        clock = f"{hours:02}:{minute or '00'}:{seconds or '00'}{offset.upper().replace('UTC', 'Z')}"
+        try:
+            return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{clock}")
+        except ValueError:
+            raise ValueError("does not exist" + (f" when read {self._dates}" if len(first) < 4 else "")) from None
+
+
+def _all_with_offsets(values: Sequence[Any]) -> npt.NDArray[np.int64] | None:
+    """The usual case in one call: every value is ISO 8601 with an offset."""
+    try:
+        texts = pa.array(values, pa.string())
+        texts[:1].cast(pa.timestamp("us", "UTC"))  # a failing cast is slow for each value, so try one first
+        micros = texts.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None
+    return None if micros.null_count else np.asarray(micros.to_numpy() // 1000)

@@ -1,0 +1,60 @@
+import os
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.project import ROOT, Project, free_port
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="a skipped test fails")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"no test may skip here: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A user's folder, with the real command run in it."""
+    project = Project(tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    """Apache Kafka, started for these tests."""
+    if not (shutil.which("java") and shutil.which("mvn")):
+        pytest.skip("Apache Kafka needs Java 17+ and Maven on PATH")
+    port = free_port()
+    environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(tmp_path_factory.mktemp("kafka"))}
+    script = ROOT / "deploy/kafka/broker.sh"
+    subprocess.run([script, "start"], env=environment, check=True)
+    yield f"127.0.0.1:{port}"
+    subprocess.run([script, "stop"], env=environment, check=True)
+
+
+@pytest.fixture
+def kafka(brokers):
+    """A `kafka:` section with a prefix that no other test has."""
+    return {"brokers": brokers, "prefix": f"test-{uuid.uuid4().hex[:8]}", "partitions": 2}
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("SHADOWLANE_TEST_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the real data sets are not here; see docs/development.md")
+    return folder

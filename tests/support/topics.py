@@ -1,0 +1,53 @@
+"""Plays production: writes events to a topic."""
+
+import asyncio
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from tests.support.project import as_lines
+
+
+def with_admin(kafka, call):
+    async def main():
+        admin = AIOKafkaAdminClient(bootstrap_servers=kafka["brokers"])
+        await admin.start()
+        try:
+            return await call(admin)
+        finally:
+            await admin.close()
+
+    return asyncio.run(main())
+
+
+def new_topic(kafka, partitions=3):
+    topic = f"orders-{kafka['prefix']}"
+    with_admin(kafka, lambda admin: admin.create_topics([NewTopic(topic, partitions, 1)]))
+    return topic
+
+
+def committed(kafka, group):
+    offsets = with_admin(kafka, lambda admin: admin.list_consumer_group_offsets(f"{kafka['prefix']}.{group}"))
+    return sum(max(each.offset, 0) for each in offsets.values())
+
+
+def produce(kafka, topic, events, headers=None, **options):
+    """Keyed by content, so a repeat lands on its original's partition. None is a tombstone."""
+
+    async def main():
+        async with AIOKafkaProducer(bootstrap_servers=kafka["brokers"], linger_ms=10, **options) as producer:
+            values = [event and as_lines([event]).strip() for event in events]
+            await asyncio.gather(*[await producer.send(topic, v, (v or b"")[:60], headers=headers) for v in values])
+
+    asyncio.run(main())
+
+
+def rewind(kafka, topic, partitions=3):
+    async def main():
+        group = f"{kafka['prefix']}.mirror.dispatch"
+        consumer = AIOKafkaConsumer(bootstrap_servers=kafka["brokers"], group_id=group, enable_auto_commit=False)
+        async with consumer:
+            consumer.assign([TopicPartition(topic, number) for number in range(partitions)])
+            await consumer.commit(dict.fromkeys(consumer.assignment(), 0))
+
+    asyncio.run(main())
