@@ -1,0 +1,32 @@
+"""An async Python function as the agent, on the service's event loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from shadowlane.agents.protocol import Failure, Replies, snapshot
+from shadowlane.agents.slots import Slots
+from shadowlane.intake.paths import Event
+
+
+class AsyncAgent:
+    def __init__(self, decide: Callable[[Event], Awaitable[Any]], slots: Slots) -> None:
+        self._decide, self._slots = decide, slots
+
+    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
+        async def call(i: int) -> Any:
+            try:
+                return snapshot(await self._decide(events[i]))
+            except BaseException as error:
+                task = asyncio.current_task()
+                if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                    raise  # the deadline or a shutdown, not the agent's own doing
+                return Failure.crash(error)
+
+        return Replies(*await self._slots.run(len(events), call))
+
+    def saturated(self) -> bool:
+        return self._slots.saturated()
+
+    async def close(self) -> None:
+        """Nothing is held open."""

@@ -1,0 +1,47 @@
+"""Builds the agent that a scenario's config describes."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from shadowlane.agents.awaited import AsyncAgent
+from shadowlane.agents.plain import PlainAgent
+from shadowlane.agents.protocol import Agent, Failure
+from shadowlane.agents.recorded import RecordedAgent
+from shadowlane.agents.slots import Slots
+from shadowlane.config.service import Config
+from shadowlane.errors import UsageError
+
+
+def load_agent(config: Config, scenario: str) -> Agent:
+    """Call it on the event loop that will use the agent."""
+    agent = config.scenarios[scenario].agent
+    slots = Slots(agent.timeout, agent.concurrency)
+    if agent.recorded:
+        return RecordedAgent(agent.recorded)
+    if not agent.python:
+        from shadowlane.agents.http import HttpAgent  # aiohttp is slow to import
+
+        return HttpAgent(agent, slots)
+    decide = _import(agent.python, config, config.where("scenarios", scenario, "agent", "python"))
+    if inspect.iscoroutinefunction(inspect.unwrap(decide)) or inspect.iscoroutinefunction(type(decide).__call__):
+        return AsyncAgent(decide, slots)
+    return PlainAgent(decide, agent.timeout, agent.concurrency)
+
+
+def _import(target: str, config: Config, where: str) -> Callable[..., Any]:
+    if str(config.folder) not in sys.path:
+        sys.path.insert(0, str(config.folder))
+    try:
+        decide: object = pkgutil.resolve_name(target)
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{where}: {error}; install it, or put it in {config.folder}") from None
+    except SyntaxError as error:
+        raise UsageError(f"{where}: {error.filename}:{error.lineno}: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{where}: cannot load {target}: {Failure.crash(error).detail}") from None
+    if not callable(decide):
+        raise UsageError(f"{where}: {target} is not a function; name one that takes the event")
+    return decide

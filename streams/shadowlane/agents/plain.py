@@ -1,0 +1,165 @@
+"""A plain Python function as the agent, on watched threads.
+
+Handing a call to a thread costs more than a fast agent does, so one thread runs through a whole batch. A watcher on
+the event loop adds threads while the agent is waiting rather than computing, and abandons a call at its deadline.
+"""
+
+import asyncio
+import ctypes
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from operator import length_hint
+from typing import Any
+
+from shadowlane.agents.protocol import ErrorKind, Failure, Replies, snapshot
+from shadowlane.intake.paths import Event
+
+_TICK = 0.01
+_SPARE_THREADS = 256
+_PENDING: Any = object()
+
+
+class _Abandoned(BaseException):
+    """Raised inside a call that is past its deadline, so that a spinning one stops using the processor."""
+
+
+class _Job:
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.events = events
+        self.todo = iter(range(len(events)))
+        # Whoever pops an index from here, its thread or the watcher, writes its answer.
+        self.running: dict[int, tuple[float, threading.Thread]] = {}
+        self.answers = [_PENDING] * len(events)
+        self.seconds = [0.0] * len(events)
+        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def settle(self) -> None:
+        if not self.done.done() and _PENDING not in self.answers:
+            self.done.set_result(None)
+
+
+class PlainAgent:
+    def __init__(self, decide: Callable[[Event], Any], timeout: float, concurrency: int) -> None:
+        self._decide, self._timeout, self._concurrency = decide, timeout, concurrency
+        self._jobs: list[_Job] = []
+        self._watcher: asyncio.Task[None] | None = None
+        self._hung: list[threading.Thread] = []
+        self._changed = threading.Condition()  # guards the three below
+        self._queue: deque[_Job] = deque()
+        self._threads = 0
+        self._width = 1
+
+    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
+        job = _Job(events)
+        self._jobs.append(job)
+        with self._changed:
+            self._queue.append(job)
+            self._changed.notify(len(events))
+        self._staff()
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch())
+        try:
+            await job.done
+        finally:
+            self._jobs.remove(job)
+        return Replies(job.answers, job.seconds)
+
+    def saturated(self) -> bool:
+        return sum(length_hint(job.todo) for job in self._jobs) >= self._concurrency
+
+    async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        with self._changed:
+            self._width = 0
+            self._changed.notify_all()
+
+    def _work(self) -> None:
+        with suppress(_Abandoned):
+            while (job := self._next_job()) and self._run(job):
+                with suppress(RuntimeError):  # the loop has closed
+                    job.done.get_loop().call_soon_threadsafe(job.settle)
+
+    def _next_job(self) -> _Job | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._threads > self._width)
+            if self._threads <= self._width:
+                return self._queue[0]
+            self._threads -= 1
+            self._changed.notify()
+            return None
+
+    def _run(self, job: _Job) -> bool:
+        """Calls the agent until the job has no event left. False when the watcher gave up on this thread."""
+        decide, clock, me = self._decide, time.perf_counter, threading.current_thread()
+        events, running, answers, seconds = job.events, job.running, job.answers, job.seconds
+        for i in job.todo:
+            started = clock()
+            running[i] = started, me
+            try:
+                answer = decide(events[i])
+                seconds[i] = clock() - started
+                answer = snapshot(answer)
+            except BaseException as error:
+                seconds[i] = clock() - started
+                answer = Failure.crash(error)
+            if running.pop(i, None) is None:
+                return False
+            answers[i] = answer
+            if self._threads > self._width:
+                return True
+        self._dequeue(job)
+        return True
+
+    def _dequeue(self, job: _Job) -> None:
+        with self._changed, suppress(ValueError):
+            self._queue.remove(job)
+
+    async def _watch(self) -> None:
+        while self._jobs:
+            wall, cpu = time.perf_counter(), time.process_time()
+            await asyncio.sleep(_TICK)
+            elapsed, busy = time.perf_counter() - wall, time.process_time() - cpu
+            # More threads help only an agent that waits. One that computes would just miss its deadlines.
+            if self._queue and busy < _TICK / 2 and elapsed < _TICK * 1.4:
+                self._width = min(self._width * 4, self._concurrency)
+            elif elapsed > _TICK * 10 and busy > elapsed * 0.8:
+                self._width = max(self._width // 2, 1)
+            for job in self._jobs:
+                self._expire(job)
+            self._staff()
+
+    def _expire(self, job: _Job) -> None:
+        now = time.perf_counter()
+        for i, (started, thread) in job.running.copy().items():
+            if now - started > self._timeout and job.running.pop(i, None) is not None:
+                job.answers[i], job.seconds[i] = Failure.timeout(self._timeout), now - started
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned)
+                )
+                self._hung.append(thread)
+                with self._changed:
+                    self._threads -= 1
+        if not job.running:
+            job.settle()
+
+    def _staff(self) -> None:
+        """Starts threads up to the present width, unless too many are stuck in calls that never returned."""
+        if not self._queue or self._threads >= self._width:
+            return
+        self._hung = [thread for thread in self._hung if thread.is_alive()]
+        with self._changed:
+            room = min(self._width, self._concurrency + _SPARE_THREADS - len(self._hung)) - self._threads
+            self._threads += max(room, 0)
+        for _ in range(room):
+            threading.Thread(target=self._work, name="shadow-agent", daemon=True).start()
+        if not self._threads:
+            stuck = Failure(ErrorKind.TIMEOUT, f"not called: {len(self._hung)} earlier calls have still not returned")
+            for job in list(self._queue):
+                for i in job.todo:
+                    job.answers[i] = stuck
+                self._dequeue(job)
+                job.settle()

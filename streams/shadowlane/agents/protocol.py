@@ -1,0 +1,78 @@
+"""What every kind of agent gives back."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, Protocol
+
+import orjson
+
+from shadowlane.intake.paths import Event
+
+MAX_ANSWER_BYTES = 1 << 20
+_LENIENT = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+
+
+class ErrorKind(StrEnum):
+    TIMEOUT = "timeout"
+    CRASH = "crash"
+    UNREACHABLE = "unreachable"
+    HTTP_STATUS = "http_status"
+    MALFORMED = "malformed"
+    ILLEGAL_CHOICE = "illegal_choice"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    kind: ErrorKind
+    detail: str
+
+    @classmethod
+    def timeout(cls, seconds: float) -> "Failure":
+        return cls(ErrorKind.TIMEOUT, f"no answer within {seconds:g} s")
+
+    @classmethod
+    def crash(cls, error: BaseException) -> "Failure":
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        summary = traceback.format_exception_only(error)[-1].strip()[:500]
+        return cls(ErrorKind.CRASH, f"{summary} ({frame.filename.rpartition('/')[2]}:{frame.lineno})")
+
+
+OVERSIZED_ANSWER = Failure(ErrorKind.MALFORMED, "the answer is over the limit of 1 MiB")
+
+
+@dataclass(frozen=True, slots=True)
+class Replies:
+    answers: list[Any]
+    """For each event, a JSON value that is ours alone, or a Failure."""
+    seconds: Sequence[float] | None
+    """How long each call took; None when there was no call."""
+
+
+class Agent(Protocol):
+    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies: ...
+
+    def saturated(self) -> bool:
+        """Whether enough calls are already waiting for a slot."""
+
+    async def close(self) -> None: ...
+
+
+def snapshot(answer: Any) -> Any:
+    """A JSON copy of a Python agent's answer, which the agent can no longer change."""
+    try:
+        text = orjson.dumps(answer)
+    except orjson.JSONEncodeError:
+        try:
+            text = orjson.dumps(answer, _plain_value, _LENIENT)
+        except orjson.JSONEncodeError as error:
+            return Failure(ErrorKind.MALFORMED, f"the answer is not JSON: {error}")
+    return orjson.loads(text) if len(text) <= MAX_ANSWER_BYTES else OVERSIZED_ANSWER
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
+    return dict(value) if isinstance(value, Mapping) else value.model_dump(mode="json")  # or a pydantic model

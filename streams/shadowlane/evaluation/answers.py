@@ -1,0 +1,91 @@
+"""Takes a batch of answers apart, and turns each invalid one into a failure."""
+
+import reprlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import orjson
+
+from shadowlane.agents.protocol import ErrorKind, Failure, Replies
+from shadowlane.evaluation.entropy import measure
+from shadowlane.evaluation.options import Menu, Options
+from shadowlane.intake.decode import too_deep
+from shadowlane.intake.mapping import MAX_DECISION_BYTES
+
+_NOTHING: dict[str, Any] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Answers:
+    """By column. Where the agent failed, the choice is None and there is no entropy."""
+
+    failures: dict[int, Failure]
+    choices: list[Any]
+    choice_texts: list[str]
+    groups: list[str] | None
+    versions: list[Any]
+    entropy: npt.NDArray[np.float64]
+    near_tie: npt.NDArray[np.bool_]
+
+
+def as_texts(values: Sequence[Any]) -> list[str]:
+    """Each value as JSON; empty for None."""
+    if set(map(type, values)) <= {str}:
+        distinct = {value: orjson.dumps(value).decode() for value in set(values)}
+        return list(map(distinct.__getitem__, values))
+    return ["" if value is None else orjson.dumps(value).decode() for value in values]
+
+
+def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequence[Menu]) -> Answers:
+    failures: dict[int, Failure] = {}
+
+    def malformed(i: int, detail: str) -> None:
+        failures.setdefault(i, Failure(ErrorKind.MALFORMED, detail))
+
+    if replies.seconds and max(replies.seconds) > timeout:
+        failures = {i: Failure.timeout(timeout) for i, took in enumerate(replies.seconds) if took > timeout}
+    answers = replies.answers
+    if set(map(type, answers)) - {dict} or too_deep(answers):
+        answers = list(answers)
+        for i, answer in enumerate(answers):
+            if type(answer) is Failure:
+                failures.setdefault(i, answer)
+            elif type(answer) is not dict:
+                malformed(i, f'the answer is {reprlib.repr(answer)}; it must be an object, as {{"choice": ...}}')
+            elif too_deep([answer]):
+                malformed(i, "the answer is nested deeper than the limit of 64 levels")
+            else:
+                continue
+            answers[i] = _NOTHING
+
+    choices = [answer.get("choice") for answer in answers]
+    texts = as_texts(choices)
+    if "" in texts or max(map(len, texts), default=0) * 4 > MAX_DECISION_BYTES:
+        for i, text in enumerate(texts):
+            if not text:
+                malformed(i, "the answer has no `choice`")
+            elif len(text.encode()) > MAX_DECISION_BYTES:
+                malformed(i, "the choice is over the limit of 128 KiB")
+    checked = options.check(choices, menus)
+    for i in checked.illegal:
+        detail = f"{reprlib.repr(choices[i])} is not one of the options"
+        failures.setdefault(i, Failure(ErrorKind.ILLEGAL_CHOICE, detail))
+
+    weights = [answer.get("weights", _NOTHING) for answer in answers]
+    if set(map(type, weights)) - {dict}:
+        for i, given in enumerate(weights):
+            if type(given) is not dict:
+                weights[i] = _NOTHING
+                if given is not None:
+                    malformed(i, "`weights` must be an object of option: number")
+    spread = measure(weights, checked.counts)
+    for i, problem in spread.problems.items():
+        malformed(i, problem)
+
+    for i in failures:
+        choices[i], texts[i], spread.entropy[i], spread.near_tie[i] = None, "", np.nan, False
+    versions = [answer.get("version") for answer in answers]
+    return Answers(failures, choices, texts, checked.groups, versions, spread.entropy, spread.near_tie)

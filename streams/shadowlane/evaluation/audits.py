@@ -1,0 +1,79 @@
+"""The full record of a sampled decision, and of a rejected event."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest as digest
+
+from shadowlane.agents.protocol import Failure
+from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table
+from shadowlane.evaluation.compare import Difference
+from shadowlane.intake.batch import Batch, Rejection
+from shadowlane.sampling.sampler import Sample
+
+# With two decisions of 128 KiB beside them, these keep one audit within Kafka's default limit of 1 MiB a message.
+_EVENT_BYTES = 512 << 10
+_ANSWER_BYTES = 64 << 10
+_DEAD_LETTER_BYTES = 8 << 10
+_RULES = 100
+
+
+def build_audits(
+    decisions: pa.Table,
+    sample: Sample,
+    payloads: Sequence[bytes],
+    answers: Sequence[Any],
+    diffs: Mapping[int, list[Difference]],
+    failures: Mapping[int, Failure],
+) -> pa.Table:
+    rows = sample.rows.tolist()
+    events = [payloads[i] for i in rows]
+    texts = {
+        "event": (events, _EVENT_BYTES),
+        "answer": ([_as_json(answers[i]) for i in rows], _ANSWER_BYTES),
+        "diff": ([_as_json(diffs[i]) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
+    }
+    columns: dict[str, Any] = dict(
+        zip(AUDITED_COLUMNS, decisions.select(AUDITED_COLUMNS).take(sample.rows), strict=True)
+    )
+    truncated = [False] * len(rows)
+    for name, (values, limit) in texts.items():
+        columns[name] = list(values)
+        for row in (row for row, value in enumerate(values) if len(value) > limit):
+            columns[name][row], truncated[row] = values[row][:limit].decode(errors="ignore"), True
+    columns |= {
+        "weight": sample.weights,
+        "high_entropy": sample.high_entropy,
+        "context_digest": list(map(digest, events)),
+        "rules": [_cited_rules(answers[i]) for i in rows],
+        "error_detail": [failures[i].detail.encode(errors="replace") if i in failures else b"" for i in rows],
+        "truncated": truncated,
+    }
+    return build_table(AUDITS, len(rows), columns)
+
+
+def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection]) -> pa.Table:
+    rows = sorted(rejected)
+    columns = {
+        "source": [batch.sources[i] for i in rows],
+        "offset": [batch.offsets[i] for i in rows],
+        "cause": [rejected[i].cause.value for i in rows],
+        "detail": [rejected[i].detail.encode(errors="replace") for i in rows],
+        "payload": [batch.payloads[i][:_DEAD_LETTER_BYTES].decode(errors="backslashreplace") for i in rows],
+    }
+    return build_table(DEAD_LETTERS, len(rows), columns)
+
+
+def _as_json(value: Any) -> bytes:
+    try:
+        # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
+        return b"" if type(value) is Failure else bytes(memoryview(orjson.dumps(value)))
+    except orjson.JSONEncodeError:  # too deep, which the audit's error already says
+        return b""
+
+
+def _cited_rules(answer: Any) -> list[str]:
+    rules = answer.get("rules") if type(answer) is dict else None
+    return [rule[:100] for rule in rules[:_RULES] if type(rule) is str] if type(rules) is list else []

@@ -1,0 +1,110 @@
+"""What evaluating one batch gives, as Arrow tables. These columns travel on our topics and fill the store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+
+class Fate(IntEnum):
+    """Every event meets exactly one."""
+
+    EVALUATED = 0
+    SKIPPED = 1
+    DUPLICATE = 2
+    REJECTED = 3
+
+
+TIME = pa.timestamp("ms", "UTC")
+STAMP = pa.timestamp("us", "UTC")
+
+POSITIONS = pa.schema({"source": pa.string(), "offset": pa.int64(), "fate": pa.int8()})
+
+DECISIONS = pa.schema(
+    {
+        "time": TIME,
+        "key": pa.uint64(),
+        "evaluated_at": STAMP,
+        "order_id": pa.string(),
+        "city": pa.string(),
+        "segment": pa.string(),
+        "choice": pa.string(),  # JSON, as is production; empty where that side gave none
+        "production": pa.string(),
+        "choice_group": pa.string(),
+        "entropy": pa.float64(),
+        "near_tie": pa.bool_(),
+        "compared": pa.bool_(),
+        "diverged": pa.bool_(),
+        "diff_fields": pa.list_(pa.string()),
+        "error": pa.string(),
+        "latency_us": pa.uint32(),
+        "audit": pa.int8(),
+        "agent_version": pa.string(),
+        "policy_version": pa.string(),
+        "node": pa.string(),
+        "trace_id": pa.string(),
+    }
+)
+
+AUDIT_DETAILS = pa.schema(
+    {
+        "weight": pa.float64(),
+        "high_entropy": pa.bool_(),
+        "context_digest": pa.uint64(),
+        "rules": pa.list_(pa.string()),
+        "event": pa.string(),
+        "answer": pa.string(),
+        "diff": pa.string(),
+        "error_detail": pa.string(),
+        "truncated": pa.bool_(),
+    }
+)
+AUDITED_COLUMNS = (
+    *("time", "key", "evaluated_at", "order_id", "city", "segment"),
+    *("choice", "production", "entropy", "diverged", "error", "audit"),
+)
+AUDITS = pa.schema([*map(DECISIONS.field, AUDITED_COLUMNS), *AUDIT_DETAILS])
+
+DEAD_LETTERS = pa.schema(
+    {"source": pa.string(), "offset": pa.int64(), "cause": pa.string(), "detail": pa.string(), "payload": pa.string()}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    positions: pa.Table
+    """One row for each event of the batch, in order."""
+    decisions: pa.Table
+    """One row for each of those that was evaluated, in order."""
+    audits: pa.Table
+    dead_letters: pa.Table
+
+    def tables(self) -> dict[str, pa.Table]:
+        """The rows to store, by kind."""
+        return {"decisions": self.decisions, "audits": self.audits, "dead_letters": self.dead_letters}
+
+    def fates(self) -> list[int]:
+        """How many events met each Fate."""
+        return count_fates(self.positions["fate"].to_numpy())
+
+
+def count_fates(fates: npt.NDArray[np.int8]) -> list[int]:
+    return list(map(int, np.bincount(fates, minlength=len(Fate))))
+
+
+def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
+    """A column is a sequence, or one value for every row. NaN becomes null."""
+    arrays = []
+    for field in schema:
+        values = columns[field.name]
+        if isinstance(values, list | tuple | np.ndarray):
+            arrays.append(pa.array(values, field.type, from_pandas=field.type == pa.float64()))
+        elif isinstance(values, pa.Array | pa.ChunkedArray):
+            arrays.append(values)
+        else:
+            arrays.append(pa.repeat(pa.scalar(values, field.type), rows))
+    return pa.Table.from_arrays(arrays, schema=schema)

@@ -1,0 +1,64 @@
+"""Applies a share or a policy to a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import numpy.typing as npt
+from xxhash import xxh3_64_intdigest as digest
+
+from shadowlane.sampling.policy import SamplingPolicy
+
+
+class AuditClass(IntEnum):
+    NONE = 0
+    ROUTINE = 1
+    BORDERLINE = 2
+    ANOMALOUS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    classes: npt.NDArray[np.int8]
+    """For every decision; NONE when it gets no audit."""
+    rows: npt.NDArray[np.intp]
+    """The decisions that get one. The two below follow this."""
+    weights: npt.NDArray[np.float64]
+    """How many decisions each audit stands for."""
+    high_entropy: npt.NDArray[np.bool_]
+
+
+def draw_audits(
+    policy: SamplingPolicy,
+    keys: npt.NDArray[np.uint64],
+    entropy: npt.NDArray[np.float64],
+    wrong: npt.NDArray[np.bool_],
+    segments: Sequence[str],
+) -> Sample:
+    """`wrong` marks the decisions that are anomalous whatever their entropy."""
+    high = entropy > policy.anomalous.entropy_above
+    classes = np.full(len(keys), AuditClass.ROUTINE, np.int8)
+    classes[entropy >= policy.borderline.entropy_from] = AuditClass.BORDERLINE
+    classes[high | wrong] = AuditClass.ANOMALOUS
+    shares = np.array([0, policy.routine.keep, policy.borderline.keep, 1])[classes]
+    important = policy.borderline.important_segments
+    borderline = np.flatnonzero(classes == AuditClass.BORDERLINE).tolist()
+    shares[[i for i in borderline if segments[i] in important]] = policy.borderline.keep_important
+    kept = _uniform(keys) < shares
+    classes[~kept] = AuditClass.NONE
+    return Sample(classes, np.flatnonzero(kept), 1 / shares[kept], high[kept])
+
+
+def outside_share(order_ids: Sequence[str] | None, keys: npt.NDArray[np.uint64], share: float) -> npt.NDArray[np.bool_]:
+    """The events that the agent does not see. Every scenario picks the same orders, so candidates can be compared."""
+    # The audit draw reads the key's high bits; with no order id, this one reads the low bits to stay independent of it.
+    hashes = (
+        keys.byteswap() if order_ids is None else np.array([digest(each.encode()) for each in order_ids], np.uint64)
+    )
+    return _uniform(hashes) >= share
+
+
+def _uniform(hashes: npt.NDArray[np.uint64]) -> npt.NDArray[np.float64]:
+    """From 0 up to, but never, 1."""
+    return (hashes >> np.uint64(11)) / 2.0**53

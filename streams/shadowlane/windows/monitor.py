@@ -1,0 +1,94 @@
+"""One scenario's live counts: each event once, in windows that close by event time."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shadowlane.evaluation.chunk import Fate, count_fates
+from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, milliseconds, tally
+
+HTTP_LANE = "http"
+"""A lane is an ordered stream of events: a Kafka partition, or all HTTP requests. A request's source starts with it."""
+
+MARK_SECONDS = 1.0
+GRACE = 5000
+"""How many milliseconds an event may trail the newest of its lane and still be on time."""
+_CLOCK_SKEW = MINUTE
+_MAX_OPEN_ROWS = 500_000
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A mirror's word on its progress. It travels behind the decisions that it speaks for."""
+
+    at: int
+    lanes: list[str]
+    """All of the scenario's, also those of other mirrors."""
+    idle: list[str]
+    """Those that this mirror had read to the end, with nothing new since its last mark."""
+
+
+@dataclass(slots=True)
+class _Progress:
+    high_water: dict[str, int] = field(default_factory=dict)
+    newest: dict[str, int] = field(default_factory=dict)
+    idle_at: dict[str, int] = field(default_factory=dict)
+    closed_until: int = 0
+    closed_at_us: int = 0
+    fates: list[int] = field(default_factory=lambda: [0] * len(Fate))
+
+
+class Monitor:
+    def __init__(self, progress: dict[str, Any] | None = None, open_windows: pa.Table | None = None) -> None:
+        self._progress = _Progress(**progress or {})
+        self._windows = Windows(open_windows)
+
+    def state(self) -> tuple[dict[str, Any], pa.Table]:
+        """The arguments that make this monitor again."""
+        return asdict(self._progress), self._windows.rows()
+
+    def add(self, positions: pa.Table, decisions: pa.Table) -> None:
+        """Counts a chunk, less the rows that an earlier attempt already brought."""
+        progress = self._progress
+        sources = positions["source"].combine_chunks().dictionary_encode()
+        codes, offsets, fates = sources.indices.to_numpy(), positions["offset"].to_numpy(), positions["fate"].to_numpy()
+        names: list[str] = sources.dictionary.to_pylist()
+        fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[codes]
+        evaluated = fates == Fate.EVALUATED
+        if not fresh.all():
+            decisions = decisions.filter(fresh[evaluated])
+        progress.fates = [a + b for a, b in zip(progress.fates, count_fates(fates[fresh]), strict=True)]
+
+        times, evaluated_at = milliseconds(decisions["time"]), milliseconds(decisions["evaluated_at"])
+        timing = np.where(times < progress.closed_until, Timing.LATE, Timing.ON_TIME).astype(np.int8)
+        timing[times > evaluated_at + _CLOCK_SKEW] = Timing.FUTURE
+        if len(decisions):
+            self._windows.add(decisions, timing)
+
+        reached = np.where(timing == Timing.FUTURE, 0, np.minimum(times, evaluated_at))
+        decision_codes = codes[fresh & evaluated]
+        for code, name in enumerate(names):
+            lane = HTTP_LANE if name.startswith(f"{HTTP_LANE}:") else name
+            if lane != HTTP_LANE:  # a request is never read twice
+                progress.high_water[name] = int(offsets[codes == code].max(initial=progress.high_water.get(name, -1)))
+            progress.newest[lane] = int(reached[decision_codes == code].max(initial=progress.newest.get(lane, 0)))
+            progress.idle_at.pop(lane, None)
+
+    def mark(self, mark: Mark) -> dict[str, pa.Table]:
+        """Closes what the slowest lane has passed. Returns the new rows, if any, by kind."""
+        progress = self._progress
+        progress.idle_at |= dict.fromkeys(mark.idle, mark.at)
+        until = min((progress.idle_at.get(lane) or progress.newest.get(lane, 0) for lane in mark.lanes), default=0)
+        until -= GRACE
+        if len(open_rows := self._windows.rows()) > _MAX_OPEN_ROWS:  # a stalled lane must not exhaust our memory
+            until = max(until, int(np.median(milliseconds(open_rows["minute"]))) + MINUTE)
+        progress.closed_at_us = max(mark.at * 1000, progress.closed_at_us + 1)
+        windows = self._windows.close(until, progress.closed_at_us)
+        # Only as far as windows really closed: history that arrives after a quiet spell is still on time.
+        on_time = milliseconds(windows["minute"])[windows["timing"].to_numpy() == Timing.ON_TIME]
+        progress.closed_until = int((on_time + MINUTE).max(initial=progress.closed_until))
+        tallies = tally(progress.fates, progress.closed_at_us) if any(progress.fates) else TALLIES.empty_table()
+        progress.fates = [0] * len(Fate)
+        return {kind: rows for kind, rows in {"windows": windows, "tallies": tallies}.items() if len(rows)}

@@ -1,0 +1,101 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowlane.transport.messages import Message
+from shadowlane.windows.monitor import Mark, Monitor
+from tests.support.core import NOW_US, batch_of, evaluate, event
+
+NOW = NOW_US // 1_000_000
+T0 = NOW - 3600
+LANES = ["t/0", "t/1"]
+
+
+def add(monitor, lane, first, seconds):
+    """Events at these seconds after T0; None stands for a bad one."""
+    events = [b"bad" if s is None else event(f"{lane}-{first + i}", at=T0 + s) for i, s in enumerate(seconds)]
+    chunk = evaluate(events, batch=batch_of(events, lane, first))
+    monitor.add(chunk.positions, chunk.decisions)
+
+
+def mark(monitor, idle=(), at=NOW):
+    return monitor.mark(Mark(at * 1000, LANES, list(idle)))
+
+
+def closed(rows):
+    """(minute after T0, timing) -> evaluated."""
+    windows = rows["windows"].to_pylist() if "windows" in rows else []
+    return {((w["minute"].timestamp() - T0) // 60, w["timing"]): w["evaluated"] for w in windows}
+
+
+def test_windows_close_on_the_slowest_lane_after_a_grace():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1, 61, 500])
+    assert closed(mark(monitor)) == {}
+    add(monitor, "t/1", 0, [2, 64])
+    assert closed(mark(monitor)) == {}
+    add(monitor, "t/1", 2, [59, 65])
+    assert closed(mark(monitor)) == {(0, 0): 3}
+
+
+def test_an_idle_lane_holds_nothing_back_and_when_all_are_idle_the_clock_closes():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1, 70])
+    assert closed(mark(monitor, ["t/1"])) == {(0, 0): 1}
+    assert closed(mark(monitor, LANES, at=T0 + 124)) == {}
+    assert closed(mark(monitor, LANES, at=T0 + 125)) == {(1, 0): 1}
+
+
+def test_a_late_event_is_counted_in_a_row_of_its_own_and_later_history_is_on_time():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1])
+    mark(monitor, LANES)
+    add(monitor, "t/0", 1, [2, 61])
+    assert closed(mark(monitor)) == {(0, 1): 1}
+    assert closed(mark(monitor, LANES)) == {(1, 0): 1}
+
+
+def test_an_event_from_the_future_is_counted_and_does_not_advance_time():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1, 86_400])
+    assert closed(mark(monitor, ["t/1"])) == {(1440, 2): 1}
+    add(monitor, "t/0", 2, [2])
+    assert closed(mark(monitor, LANES)) == {(0, 0): 2}
+
+
+def test_sums_cover_entropy_errors_and_latency():
+    answers = [{"choice": "B", "weights": {"A": 1, "B": 1}}, {"choice": "A", "weights": {"A": 1}}, {"choice": "A"}, {}]
+    chunk = evaluate([event(i, answer=a) for i, a in enumerate(answers)], options=list("ABCD"))
+    monitor = Monitor()
+    monitor.add(chunk.positions, chunk.decisions)
+    (row,) = mark(monitor, LANES)["windows"].drop_columns(["minute", "city", "segment", "closed_at"]).to_pylist()
+    assert row == pytest.approx(
+        {"timing": 0, "evaluated": 4, "agent_errors": 1, "compared": 3, "diverged": 1, "near_ties": 1}
+        | {"entropy_count": 2, "entropy_sum": 0.5, "entropy_squares": 0.25, "latency_count": 4, "latency_sum_us": 4000}
+    )
+
+
+STEP = st.tuples(st.sampled_from(LANES), st.integers(0, 3), st.integers(1, 4), st.sampled_from(["mark", "restart", ""]))
+
+
+@given(st.lists(st.none() | st.integers(0, 400), min_size=40, max_size=40), st.lists(STEP, max_size=8))
+def test_each_event_is_counted_once_through_redeliveries_and_restarts(seconds, steps):
+    monitor, reached, outputs = Monitor(), dict.fromkeys(LANES, 0), []
+    for lane, back, count, then in steps:
+        first = max(reached[lane] - back, 0)
+        add(monitor, lane, first, seconds[first : first + count])
+        reached[lane] = max(reached[lane], first + count)
+        if then == "mark":
+            outputs.append(mark(monitor))
+        elif then == "restart":
+            progress, rows = monitor.state()
+            saved = Message.unpack(Message("s", {"open": rows}, progress).pack())
+            monitor = Monitor(saved.notes, saved.tables["open"])
+    outputs.append(mark(monitor, LANES))
+
+    read = [s for lane in LANES for s in seconds[: reached[lane]]]
+    counted = sum((Counter({key[0]: n}) for rows in outputs for key, n in closed(rows).items()), Counter())
+    assert counted == Counter(s // 60 for s in read if s is not None)
+    assert sum(rows["tallies"]["rejected"][0].as_py() for rows in outputs if "tallies" in rows) == read.count(None)
