@@ -1,0 +1,43 @@
+"""Numbered, forward-only migrations, and the ledger of those applied."""
+
+from collections.abc import Iterable
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+
+from shadowlane.config.service import Config
+from shadowlane.errors import ShadowlaneError
+from shadowlane.store.connection import Store
+
+_LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (number UInt32, name String, applied_at DateTime64(3, 'UTC') DEFAULT now64())
+ENGINE = ReplacingMergeTree ORDER BY number SETTINGS fsync_after_insert = 1
+"""
+
+
+def open_store(config: Config, command: str, socket: str | None = None) -> Store:
+    """The configured store, brought up to date. The caller closes it."""
+    store = Store(config.store, command, socket)
+    try:
+        migrate(store, files("shadowlane._data").joinpath("migrations").iterdir())
+    except BaseException:
+        store.close()
+        raise
+    return store
+
+
+def migrate(store: Store, scripts: Iterable[Traversable]) -> None:
+    known = {int(script.name.partition("_")[0]): script for script in scripts}
+    if not store.rows("EXISTS TABLE migrations")[0]["result"]:
+        store.execute(_LEDGER)
+    applied = {row["number"] for row in store.rows("SELECT number FROM migrations")}
+    if newer := applied - known.keys():
+        raise ShadowlaneError(f"{store.name} was written by a newer Shadowlane (migration {max(newer)}); upgrade")
+    for number in sorted(known.keys() - applied):
+        script = known[number]
+        for statement in filter(str.strip, script.read_text(encoding="utf-8").split(";\n")):
+            store.execute(statement)
+        store.execute(
+            "INSERT INTO migrations (number, name) SELECT {number:UInt32}, {name:String}",
+            number=number,
+            name=script.name,
+        )

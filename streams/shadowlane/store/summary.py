@@ -1,0 +1,78 @@
+"""A finished run's figures, from every decision and never from the sample."""
+
+from typing import Any
+
+import numpy as np
+
+from shadowlane.store.connection import Store
+
+_OF_RUN = "run = {run:String} AND scenario = {scenario:String}"
+_FATES = ("read", "rejected", "duplicates", "skipped")
+_LISTED = 12
+
+_DECISIONS = f"""
+SELECT
+    count() AS evaluated,
+    count(error) AS agent_errors,
+    countIf(d.compared) AS compared,
+    countIf(d.diverged) AS diverged,
+    diverged / nullIf(compared, 0) AS divergence_rate,
+    avg(entropy) AS mean_entropy,
+    countIf(near_tie) AS near_ties,
+    CAST((
+        countIf(audit_class = 'routine'), countIf(audit_class = 'borderline'), countIf(audit_class = 'anomalous')
+    ), 'Tuple(routine UInt64, borderline UInt64, anomalous UInt64)') AS audited,
+    quantileBFloat16(0.5)(latency_ms) AS latency_p50_ms,
+    quantileBFloat16(0.99)(latency_ms) AS latency_p99_ms,
+    toUnixTimestamp64Milli(minOrNull(time)) AS first_time,
+    toUnixTimestamp64Milli(maxOrNull(time)) AS last_time
+FROM decisions AS d WHERE {_OF_RUN}"""
+
+_BREAKDOWN = f"""
+SELECT
+    {{by:Identifier}} AS name,
+    sum(w.evaluated) AS evaluated,
+    sum(w.diverged) AS diverged,
+    diverged / nullIf(sum(w.compared), 0) AS divergence_rate,
+    sum(entropy_sum) / nullIf(sum(entropy_count), 0) AS mean_entropy
+FROM windows AS w WHERE {_OF_RUN} GROUP BY name ORDER BY diverged DESC, evaluated DESC, name LIMIT {_LISTED}"""
+
+_DIFF_FIELDS = f"""
+SELECT arrayJoin(diff_fields) AS field, count() AS count
+FROM decisions WHERE {_OF_RUN} GROUP BY field ORDER BY count DESC, field LIMIT {_LISTED}"""
+
+# Every agent error has an audit.
+_ERRORS = f"""
+SELECT error AS kind, count() AS count, argMin(error_detail, decision_id) AS example
+FROM audits WHERE {_OF_RUN} AND error IS NOT NULL GROUP BY kind ORDER BY count DESC, kind"""
+
+_REJECTIONS = f"""
+SELECT cause, count() AS count, argMin(concat(source, ':', toString(offset), ': ', detail), (source, offset)) AS example
+FROM dead_letters WHERE {_OF_RUN} GROUP BY cause ORDER BY count DESC, cause"""
+
+
+def summarise(store: Store, run: str, scenarios: list[str]) -> dict[str, Any]:
+    """What `replay --json` prints."""
+    by_scenario = {name: _scenario(store, run, name) for name in scenarios}
+    totals = {fate: sum(each[fate] for each in by_scenario.values()) for fate in _FATES}
+    return {"run": run, **totals, "scenarios": by_scenario}
+
+
+def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
+    def rows(sql: str, **more: str) -> list[dict[str, Any]]:
+        return store.rows(sql, run=run, scenario=scenario, **more)
+
+    figures = rows(f"SELECT {', '.join(_FATES)} FROM totals WHERE {_OF_RUN}")[0] | rows(_DECISIONS)[0]
+    for end in ("first_time", "last_time"):
+        figures[end] = figures[end] and _iso(figures[end])
+    return figures | {
+        "cities": rows(_BREAKDOWN, by="city"),
+        "segments": rows(_BREAKDOWN, by="segment"),
+        "diff_fields": rows(_DIFF_FIELDS) if figures["diverged"] else [],
+        "errors": rows(_ERRORS) if figures["agent_errors"] else [],
+        "rejections": rows(_REJECTIONS) if figures["rejected"] else [],
+    }
+
+
+def _iso(milliseconds: int) -> str:
+    return f"{np.datetime64(milliseconds, 'ms')}Z"

@@ -1,0 +1,88 @@
+"""Gathers rows into large inserts, and stamps each with its run and its retention."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shadowlane.config.service import Config
+from shadowlane.evaluation.chunk import STAMP, build_table
+from shadowlane.store.connection import Store
+
+TABLES = {
+    "decisions": "decision_rows",
+    "audits": "audit_rows",
+    "dead_letters": "dead_letter_rows",
+    "windows": "window_rows",
+    "tallies": "tally_rows",
+}
+"""Where each kind of row goes."""
+
+_FULL_BYTES = 32 << 20
+_STAMPS = {
+    "generation": pa.uint64(),
+    "stored_at": STAMP,
+    "hot_days": pa.uint16(),
+    "warm_days": pa.uint16(),
+    "cold_days": pa.uint16(),
+    "held": pa.bool_(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    name: str
+    generation: int
+    """When its replay began, in epoch microseconds; 0 for the live run."""
+
+
+LIVE = Run("live", 0)
+
+
+class Writer:
+    def __init__(self, store: Store, config: Config, run: Run) -> None:
+        self._store, self._run = store, run
+        self._retention, self._archiving = config.retention, config.archive is not None
+        self._pending: defaultdict[tuple[str, str], list[pa.Table]] = defaultdict(list)
+        self._bytes = 0
+
+    @property
+    def full(self) -> bool:
+        return self._bytes >= _FULL_BYTES
+
+    def pending(self) -> Counter[str]:
+        """How many rows of each kind the next flush writes."""
+        return sum((Counter({kind: sum(map(len, tables))}) for (kind, _), tables in self._pending.items()), Counter())
+
+    def add(self, scenario: str, tables: Mapping[str, pa.Table]) -> None:
+        """Takes the tables that are of a stored kind."""
+        for kind, rows in tables.items():
+            if kind in TABLES and len(rows):
+                self._pending[kind, scenario].append(rows)
+                self._bytes += rows.get_total_buffer_size()
+
+    def flush(self, now_us: int) -> None:
+        """Blocks until everything is on disk. After a failure it can be called again; a repeated insert is harmless."""
+        for (kind, scenario), tables in list(self._pending.items()):
+            rows = pa.concat_tables(tables).combine_chunks()
+            for name, column in self._stamps(kind, rows, now_us).items():
+                rows = rows.append_column(name, column)
+            for name, label in {"run": self._run.name, "scenario": scenario}.items():
+                rows = rows.append_column(name, pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), [label]))
+            self._store.insert(TABLES[kind], rows)
+            del self._pending[kind, scenario]
+        self._bytes = 0
+
+    def _stamps(self, kind: str, rows: pa.Table, now_us: int) -> dict[str, pa.ChunkedArray]:
+        keep = self._retention
+        values: dict[str, Any] = {"generation": self._run.generation, "stored_at": now_us}
+        if kind == "audits":
+            hot_days = np.where(rows["high_entropy"].to_numpy(), max(keep.hot_high_entropy, keep.hot), keep.hot)
+            values |= {"hot_days": hot_days, "warm_days": keep.warm, "held": self._archiving}
+        else:
+            values |= {"warm_days": keep.warm} if kind == "dead_letters" else {"cold_days": keep.cold}
+        stamps = build_table(pa.schema({name: _STAMPS[name] for name in values}), len(rows), values)
+        return dict(zip(values, stamps.columns, strict=True))

@@ -1,0 +1,1 @@
+"""Kafka: reading production's topics, and the messages on ours."""

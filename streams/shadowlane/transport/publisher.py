@@ -1,0 +1,39 @@
+"""Writes to our topics."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+
+import pyarrow as pa
+from aiokafka import AIOKafkaProducer
+
+from shadowlane.config.service import Kafka
+from shadowlane.transport.messages import pack_rows
+from shadowlane.transport.patience import patiently
+from shadowlane.transport.topics import Topic, connection, kafka_errors, started
+
+
+class Publisher:
+    """Each call returns once every in-sync replica has its messages. While Kafka is down, it waits."""
+
+    def __init__(self, kafka: Kafka, producer: AIOKafkaProducer) -> None:
+        self._kafka, self._producer = kafka, producer
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, kafka: Kafka) -> AsyncIterator["Publisher"]:
+        producer = AIOKafkaProducer(**connection(kafka), acks="all", enable_idempotence=True, max_request_size=2 << 20)
+        async with started(producer, kafka):
+            yield cls(kafka, producer)
+
+    async def send(self, topic: Topic, scenario: str, messages: Iterable[bytes]) -> None:
+        # One at a time: were a later message to overtake a failed one, the monitor would take the retry for a repeat.
+        for message in messages:
+            await patiently(self._send, topic, scenario, message)
+
+    async def send_rows(self, topic: Topic, scenario: str, tables: Mapping[str, pa.Table]) -> None:
+        for kind, rows in tables.items():
+            await self.send(topic, scenario, pack_rows(scenario, kind, rows))
+
+    async def _send(self, topic: Topic, scenario: str, message: bytes) -> None:
+        with kafka_errors(self._kafka):
+            await self._producer.send_and_wait(topic.named(self._kafka), message, key=scenario.encode())
