@@ -1,0 +1,131 @@
+"""`shadowlane check`: tries each part that the config names, and stores nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from shadowlane.cli.output import Output, plain_table, printable
+from shadowlane.config.service import Config, Kafka
+from shadowlane.errors import ShadowlaneError, UnavailableError
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.intake.batch import Batch
+from shadowlane.intake.files import EventFiles
+from shadowlane.mirror.pipeline import Pipeline
+from shadowlane.store.archive import Archive
+from shadowlane.store.lock import FolderBusyError
+from shadowlane.store.migrations import open_store
+from shadowlane.transport.source import peek
+from shadowlane.transport.topics import partition_counts
+
+_SURVEYED = 200
+_SHOWN = 5
+_COLUMNS = ("order_id", "time", "city", "segment", "production", "choice", "entropy", "diverged")
+
+
+@dataclass(slots=True)
+class Finding:
+    part: str
+    ok: bool
+    detail: str
+    events: list[dict[str, Any]] = field(default_factory=list)
+
+
+async def check(config: Config, paths: Sequence[Path], scenario: str | None, output: Output) -> bool:
+    files = EventFiles(paths)
+    findings = [
+        Finding("config", True, f"scenarios: {', '.join(config.scenarios)}"),
+        await _try("store", _store(config)),
+    ]
+    if config.archive:
+        findings.append(await _try("archive", asyncio.to_thread(lambda: Archive(config.archive).name)))  # type: ignore[arg-type]
+    if config.kafka:
+        findings.append(await _try("kafka", _kafka(config.kafka)))
+    for name in config.select(scenario):
+        pipeline = Pipeline(config, name)
+        try:
+            findings += await _scenario(config, pipeline, next(iter(files), None))
+        except ShadowlaneError as error:
+            findings.append(Finding(name, False, str(error)))
+        finally:
+            await pipeline.agent.close()
+    ok = all(finding.ok for finding in findings)
+    if output.as_json:
+        output.json({"ok": ok, "findings": list(map(asdict, findings))})
+    else:
+        output.text("\n".join(map(_describe, findings)))
+    return ok
+
+
+async def _try(part: str, attempt: Awaitable[str]) -> Finding:
+    try:
+        return Finding(part, True, await attempt)
+    except ShadowlaneError as error:
+        return Finding(part, False, str(error))
+
+
+async def _store(config: Config) -> str:
+    try:
+        store = open_store(config, "check")
+    except FolderBusyError as busy:
+        return f"{config.store}, now in use by `shadowlane {busy.holder.command}`"
+    store.close()
+    return store.name
+
+
+async def _kafka(kafka: Kafka) -> str:
+    return f"{','.join(kafka.brokers)}, with {len(await partition_counts(kafka))} topics"
+
+
+async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> list[Finding]:
+    name, scenario = pipeline.name, config.scenarios[pipeline.name]
+    findings = []
+    if url := scenario.agent.url or scenario.agent.batch_url:
+        findings.append(await _try(f"{name} agent", _reach(url.host or "", url.port or 80)))
+    if batch is None and config.kafka and scenario.topic:
+        batch = await peek(config.kafka, scenario.topic, _SURVEYED)
+    if not batch:
+        return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
+
+    mapper = pipeline.evaluator.mapper
+    mapper.map(batch)
+    for key, message in mapper.unseen().items():
+        findings.append(Finding(name, False, f"{config.where('scenarios', name, *key.split('.'))}: {message}"))
+    chunk = await pipeline.evaluate(pipeline.evaluator.prepare(batch.head(_SHOWN)))
+    findings += [
+        Finding(name, False, "rejected {source}:{offset} as {cause}: {detail}".format(**letter))
+        for letter in chunk.dead_letters.to_pylist()
+    ]
+    errors = {(audit["error"], audit["error_detail"]) for audit in chunk.audits.to_pylist() if audit["error"]}
+    findings += [Finding(f"{name} agent", False, f"{kind}: {detail}") for kind, detail in sorted(errors)]
+    if len(chunk.decisions):
+        findings.append(Finding(name, True, "the first events map like this", _events(chunk)))
+    return findings
+
+
+async def _reach(host: str, port: int) -> str:
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(host.strip("[]"), port), 5)
+    except OSError as error:
+        raise UnavailableError(f"nothing answers at {host}:{port} ({error.strerror or 'timed out'})") from None
+    writer.close()
+    return f"{host}:{port} takes connections"
+
+
+def _events(chunk: Chunk) -> list[dict[str, Any]]:
+    return [
+        row
+        | {"time": row["time"].isoformat().replace("+00:00", "Z")}
+        | {label: row[label] or None for label in ("city", "segment")}
+        | {side: orjson.loads(row[side] or "null") for side in ("production", "choice")}
+        for row in chunk.decisions.select(_COLUMNS).to_pylist()
+    ]
+
+
+def _describe(finding: Finding) -> str:
+    text = f"{'ok  ' if finding.ok else 'FAIL'}  {finding.part}: {printable(finding.detail)}"
+    rows = [(row | {"entropy": row["entropy"] and round(row["entropy"], 3)}).values() for row in finding.events]
+    return f"{text}\n\n{plain_table(_COLUMNS, map(list, rows), ' ' * 6)}\n" if rows else text

@@ -1,0 +1,218 @@
+"""The commands and their flags. Each imports its work when it runs, so that `--help` is quick."""
+
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shadowlane.errors import ShadowlaneError, UsageError
+
+if TYPE_CHECKING:
+    from shadowlane.cli.output import Output
+    from shadowlane.config.service import Config
+
+_PATH = click.Path(path_type=Path)
+_config = click.option(
+    "-c", "--config", type=_PATH, metavar="FILE", help="The config file.  [default: shadowlane.yaml]"
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+_scenario = click.option("--scenario", metavar="NAME", help="Only this scenario.")
+
+
+def main() -> None:
+    try:
+        commands(prog_name="shadowlane")
+    except ShadowlaneError as error:
+        from shadowlane.cli.output import printable
+
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(error.exit_code)
+
+
+def _begin(as_json: bool, service: bool = False) -> "Output":
+    from shadowlane.cli.output import Output
+    from shadowlane.runtime.logs import start_logging
+
+    start_logging(service)
+    return Output(as_json)
+
+
+def _load(path: Path | None) -> "Config":
+    from shadowlane.config.service import Config
+
+    default = Path("shadowlane.yaml")
+    if path is None and not default.exists():
+        raise UsageError("there is no shadowlane.yaml here; name a config with -c, or try `shadowlane demo`")
+    return Config.load(path or default)
+
+
+def _parsed(flag: str, parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="shadowlane")
+def commands() -> None:
+    """Shadow a new decision agent on production's events, and see whether it is safe."""
+
+
+@commands.command()
+@click.option("-c", "--config", type=_PATH, metavar="FILE", help="Use this config in place of the demo's own.")
+@_json
+def demo(config: Path | None, as_json: bool) -> None:
+    """Run simulated freight traffic through the pipeline.
+
+    It works in ./shadowlane-demo.
+    """
+    from shadowlane.cli.demo import demo
+
+    demo(config, _begin(as_json))
+
+
+@commands.command()
+@click.argument("files", nargs=-1, required=True, type=_PATH)
+@_config
+@_scenario
+@click.option("--run", "name", metavar="NAME", help="The run's name. An older run of that name is replaced.")
+@_json
+def replay(files: tuple[Path, ...], config: Path | None, scenario: str | None, name: str | None, as_json: bool) -> None:
+    """Evaluate recorded events as a named run.
+
+    FILES are JSON Lines, CSV or Parquet, plain or gzipped, in any order.
+    """
+    loaded = _load(config)
+    from shadowlane.cli.replay import replay_files
+
+    replay_files(loaded, files, scenario, name, _begin(as_json))
+
+
+@commands.command()
+@_config
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(["mirror", "monitor", "sink", "api"]),
+    help="Repeat it for several.  [default: all]",
+)
+@click.option(
+    "--listen", metavar="HOST:PORT", help="In place of api.listen. Without the api role, it serves probes and metrics."
+)
+def run(config: Path | None, roles: tuple[str, ...], listen: str | None) -> None:
+    """Start the live service, as the run `live`."""
+    loaded = _load(config)
+    from shadowlane.config.service import parse_address
+    from shadowlane.live.service import ROLES, serve
+    from shadowlane.runtime.process import run
+
+    _begin(False, service=True)
+    address = _parsed("--listen", parse_address, listen) if listen else None
+    run(serve(loaded, roles or ROLES, address))
+
+
+@commands.command()
+@click.argument("files", nargs=-1, type=_PATH)
+@_config
+@_scenario
+@_json
+def check(files: tuple[Path, ...], config: Path | None, scenario: str | None, as_json: bool) -> None:
+    """Check the config, the store, Kafka and the agent.
+
+    It shows how the first events map: those of FILES, or else the newest on the scenario's topic.
+    """
+    loaded = _load(config)
+    from shadowlane.cli.check import check
+    from shadowlane.runtime.process import run
+
+    sys.exit(0 if run(check(loaded, files, scenario, _begin(as_json))) else 1)
+
+
+@commands.command()
+@click.argument("query")
+@_config
+@_json
+def sql(query: str, config: Path | None, as_json: bool) -> None:
+    """Run a read-only query.
+
+    The views are decisions, audits, windows, totals, dead_letters and runs.
+    """
+    loaded = _load(config)
+    from shadowlane.cli.sql import sql
+
+    sql(loaded, query, _begin(as_json))
+
+
+@commands.command()
+@click.option("-o", "--out", type=_PATH, metavar="FILE", help="JSON Lines, gzipped if named .gz.  [default: stdout]")
+@click.option("--topic", metavar="NAME", help="Write to this topic of the config's Kafka.")
+@click.option("--seed", default=1, show_default=True)
+@click.option(
+    "--start", metavar="TIME", help="ISO 8601; or `now`, which paces a topic's events.  [default: 2026-11-02]"
+)
+@click.option("--duration", default="1d", show_default=True, metavar="SPAN")
+@click.option(
+    "--rate",
+    default=60.0,
+    metavar="N",
+    help="Orders a minute, on average.  [default: 60]",
+)
+@click.option("--events", "limit", type=click.IntRange(1), metavar="N", help="Stop after this many.")
+@click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="KIND[,city=C][,after=6h][,for=2h]",
+    help="poor-gps, road-closure, address-changes or regressed-agent.",
+)
+@_config
+@_json
+def simulate(
+    out: Path | None,
+    topic: str | None,
+    seed: int,
+    start: str | None,
+    duration: str,
+    rate: float,
+    limit: int | None,
+    faults: tuple[str, ...],
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    """Write seeded, simulated freight traffic."""
+    from shadowlane import simulation
+    from shadowlane.cli.simulate import DEFAULT_START, to_file, to_topic, write_events
+    from shadowlane.config.units import parse_duration
+    from shadowlane.runtime.process import run
+
+    if (out and topic) or (as_json and not (out or topic)):
+        raise UsageError("give one of --out and --topic")
+    begins = (
+        datetime.now(UTC)
+        if start == "now"
+        else _parsed("--start", datetime.fromisoformat, start)
+        if start
+        else DEFAULT_START
+    )
+    begins = begins if begins.tzinfo else begins.replace(tzinfo=DEFAULT_START.tzinfo)
+    span = timedelta(seconds=_parsed("--duration", parse_duration, duration))
+    traffic = simulation.Traffic(
+        seed, begins, span, rate, tuple(simulation.parse_fault(each, begins) for each in faults)
+    )
+    events, output = islice(simulation.simulate(traffic), limit), _begin(as_json)
+    if topic:
+        if not (kafka := _load(config).kafka):
+            raise UsageError("--topic needs `kafka:` in the config")
+        written = run(to_topic(events, kafka, topic, paced=start == "now"))
+    else:
+        written = to_file(events, out) if out else write_events(events, output.stream)
+    if as_json:
+        output.json({"events": written})
+    else:
+        print(f"Wrote {written:,} simulated events.", file=sys.stderr)

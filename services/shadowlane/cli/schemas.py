@@ -1,0 +1,23 @@
+"""Writes the JSON Schemas of our files from the models that load them: `python -m shadowlane.cli.schemas FOLDER`."""
+
+import sys
+from pathlib import Path
+
+import orjson
+
+from shadowlane.config.service import Config
+from shadowlane.sampling.policy import SamplingPolicy
+
+
+def schemas() -> dict[str, bytes]:
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    return {
+        f"{name}.schema.json": orjson.dumps(dialect | model.model_json_schema(), option=layout)
+        for name, model in (("config", Config), ("sampling", SamplingPolicy))
+    }
+
+
+if __name__ == "__main__":
+    for name, text in schemas().items():
+        Path(sys.argv[1], name).write_bytes(text)

@@ -1,0 +1,72 @@
+"""A run's summary, for people."""
+
+import logging
+from typing import Any
+
+from shadowlane.cli.output import plain_table, printable
+
+log = logging.getLogger(__name__)
+
+_FATES = ("evaluated", "rejected", "duplicates", "skipped")
+
+
+def warn(summary: dict[str, Any]) -> None:
+    for name, scenario in summary["scenarios"].items():
+        for each in scenario["rejections"]:
+            log.warning(
+                "%s: %s rejected as %s, such as %s",
+                name,
+                f"{each['count']:,}",
+                each["cause"],
+                printable(each["example"]),
+            )
+        for each in scenario["errors"]:
+            log.warning(
+                "%s: %s agent errors of kind %s, such as: %s",
+                name,
+                f"{each['count']:,}",
+                each["kind"],
+                printable(each["example"] or ""),
+            )
+        if scenario["rejections"]:
+            log.warning(
+                "%s", f"to see them all: shadowlane sql \"SELECT * FROM dead_letters WHERE run = '{summary['run']}'\""
+            )
+
+
+def describe(summary: dict[str, Any]) -> str:
+    return "\n\n".join(_scenario(summary["run"], name, figures) for name, figures in summary["scenarios"].items())
+
+
+def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
+    facts = {
+        "Events": f"{s['read']:,} read: " + ", ".join(f"{s[fate]:,} {fate}" for fate in _FATES),
+        "Period": s["first_time"] and f"{s['first_time'][:16]} to {s['last_time'][:16]} UTC".replace("T", " ", 2),
+        "Divergence": f"{_percent(s['divergence_rate'])}: {s['diverged']:,} of {s['compared']:,} compared"
+        if s["compared"]
+        else "unknown: nothing was compared",
+        "Differing": ", ".join(
+            f"{printable(each['field'])} {each['count']:,}" for each in s["diff_fields"] if each["field"] != "choice"
+        ),
+        "Entropy": "none: the agent gave no weights"
+        if s["mean_entropy"] is None
+        else f"{s['mean_entropy']:.3f} on average; {s['near_ties']:,} near ties",
+        "Agent errors": ", ".join(f"{each['count']:,} {each['kind']}" for each in s["errors"]) or "none",
+        "Latency": s["latency_p50_ms"] is not None
+        and "median {latency_p50_ms:.4g} ms, p99 {latency_p99_ms:.4g} ms".format(**s),
+        "Audits": "{anomalous:,} anomalous, {borderline:,} borderline, {routine:,} routine".format(**s["audited"]),
+    }
+    parts = [f"Run {run}, scenario {name}", "\n".join(f"  {label:<14}{text}" for label, text in facts.items() if text)]
+    for title, rows in (("City", s["cities"]), ("Segment", s["segments"])):
+        if any(row["name"] for row in rows):
+            parts.append(plain_table([title, "Evaluated", "Diverged", "Divergence", "Entropy"], map(_row, rows), "  "))
+    return "\n\n".join(parts)
+
+
+def _row(row: dict[str, Any]) -> list[str | None]:
+    entropy = None if row["mean_entropy"] is None else f"{row['mean_entropy']:.3f}"
+    return [row["name"], f"{row['evaluated']:,}", f"{row['diverged']:,}", _percent(row["divergence_rate"]), entropy]
+
+
+def _percent(rate: float | None) -> str | None:
+    return None if rate is None else f"{rate:.2%}"

@@ -1,0 +1,1 @@
+"""`shadowlane run`: the roles, wired together."""

@@ -1,0 +1,130 @@
+"""Starts the roles downstream first, and stops them upstream first, so that a stop drains."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Collection
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from shadowlane.api.app import create_app
+from shadowlane.api.server import serving
+from shadowlane.config.service import Config, Kafka
+from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.intake.duplicates import HORIZON
+from shadowlane.mirror.outlets import reported, to_kafka
+from shadowlane.mirror.pipeline import Pipeline
+from shadowlane.mirror.requests import RequestMirror
+from shadowlane.mirror.topic import mirror_topic
+from shadowlane.monitor.local import LocalMonitor
+from shadowlane.runtime.health import Health
+from shadowlane.runtime.process import blocking
+from shadowlane.sink.archiving import archiving
+from shadowlane.sink.queries import shared_store
+from shadowlane.sink.topics import sink_topics
+from shadowlane.store.connection import Store
+from shadowlane.store.lock import FolderLock
+from shadowlane.store.runs import latest_keys
+from shadowlane.store.writer import LIVE, Writer
+from shadowlane.transport.patience import patiently
+from shadowlane.transport.publisher import Publisher
+from shadowlane.transport.topics import ensure_topics
+
+log = logging.getLogger(__name__)
+
+ROLES = ("mirror", "monitor", "sink", "api")
+_DRAIN_SECONDS = 25.0
+
+
+async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] | None) -> None:
+    if not config.kafka and set(roles) != set(ROLES):
+        raise UsageError("roles talk through Kafka; add `kafka:` to the config, or leave out --role")
+    service = _Service(config, roles)
+    health, loop = service.health, asyncio.get_running_loop()
+
+    def on_signal() -> None:
+        drains = health.started.is_set() and not health.stopping.is_set()
+        health.stopping.set()
+        if not deadline.expired():
+            deadline.reschedule(loop.time() + (_DRAIN_SECONDS if drains else 0))
+
+    try:
+        async with asyncio.timeout(None) as deadline, service.stack:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, on_signal)
+            await service.start(listen or (config.api.listen if "api" in roles else None))
+            health.started.set()
+            log.info("ready: %s", ", ".join(roles))
+            await health.stopping.wait()
+            log.info("stopping")
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        if health.started.is_set():
+            raise ShadowlaneError("stopped before the work in flight was done; none of it was acknowledged") from None
+
+
+class _Service:
+    def __init__(self, config: Config, roles: Collection[str]) -> None:
+        self._config, self._roles = config, roles
+        self.health = Health()
+        self.stack = AsyncExitStack()
+        self._topic_pipelines: list[Pipeline] = []
+        self._request_mirrors: dict[Pipeline, RequestMirror] = {}
+
+    async def start(self, listen: tuple[str, int] | None) -> None:
+        config, enter = self._config, self.stack.enter_async_context
+        for name, scenario in config.scenarios.items():
+            from_topic = config.kafka and scenario.topic
+            if ("mirror" if from_topic else "api") in self._roles:
+                pipeline = Pipeline(config, name)
+                self.stack.push_async_callback(pipeline.agent.close)
+                if from_topic:
+                    self._topic_pipelines.append(pipeline)
+                else:
+                    self._request_mirrors[pipeline] = RequestMirror(pipeline)
+        mirrors = {pipeline.name: mirror for pipeline, mirror in self._request_mirrors.items()}
+        # An embedded store opens first, so that a second service is told of the first and not of a busy port.
+        store = await self._open_store() if isinstance(config.store, Path) else None
+        if listen:
+            await enter(serving(create_app(config, self.health, mirrors if "api" in self._roles else None), listen))
+        store = store or await self._open_store()
+        if config.kafka:
+            await self._start_with_kafka(config.kafka, store)
+        elif store:
+            await self._start_alone(store)
+
+    async def _open_store(self) -> Store | None:
+        if "sink" not in self._roles:
+            return None
+        store = await self.stack.enter_async_context(shared_store(self._config))
+        if self._config.archive:
+            await self.stack.enter_async_context(archiving(self._config.archive, store))
+        return store
+
+    async def _start_with_kafka(self, kafka: Kafka, store: Store | None) -> None:
+        config, enter = self._config, self.stack.enter_async_context
+        partitions = await patiently(ensure_topics, kafka)
+        publisher = await enter(Publisher.open(kafka))
+        if store:
+            await enter(sink_topics(kafka, Writer(store, config, LIVE), self.health))
+        if "monitor" in self._roles:
+            from shadowlane.monitor.app import faust_monitor  # Faust is slow to import
+
+            await enter(faust_monitor(kafka, partitions, publisher))
+        for pipeline in self._topic_pipelines:
+            outlet = reported(to_kafka(publisher), pipeline, config)
+            await enter(mirror_topic(kafka, config.scenarios[pipeline.name], pipeline, outlet, self.health))
+        for pipeline, mirror in self._request_mirrors.items():
+            await enter(mirror.running(reported(to_kafka(publisher), pipeline, config)))
+
+    async def _start_alone(self, store: Store) -> None:
+        config = self._config
+        folder = (config.store if isinstance(config.store, Path) else config.folder / ".shadowlane") / "monitor"
+        self.stack.callback(FolderLock(folder, "run").release)
+        for pipeline, mirror in self._request_mirrors.items():
+            monitor = LocalMonitor(folder, pipeline.name, Writer(store, config, LIVE))
+            await monitor.recover()
+            # A caller who got no answer before a restart sends the same events again.
+            pipeline.evaluator.recent.repeats(await patiently(blocking, latest_keys, store, pipeline.name, HORIZON))
+            await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline, config)))

@@ -1,0 +1,1 @@
+"""The mirror: reads events, asks the agent, and hands on decisions in the order of their events."""

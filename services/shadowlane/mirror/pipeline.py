@@ -1,0 +1,115 @@
+"""Drives the evaluation core for one scenario. Batches overlap in the agent, and leave in the order they came."""
+
+import asyncio
+import socket
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+
+from shadowlane.agents.load import load_agent
+from shadowlane.config.service import Config
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.evaluation.evaluator import Evaluator, Prepared
+from shadowlane.intake.batch import BATCH_EVENTS, Batch
+from shadowlane.runtime.process import now_us, wait_for
+from shadowlane.sampling.policy import SamplingPolicy
+from shadowlane.windows.monitor import Mark
+
+Outlet = Callable[[str, Sequence[Chunk | Mark]], Awaitable[None]]
+"""Takes a scenario's output. Once it returns, that output is safe."""
+
+_MAX_EVENTS = 30_000
+_MAX_BYTES = 24 << 20
+_MAX_ITEMS = 1000
+_BATCH_SECONDS = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Item:
+    result: asyncio.Future[Chunk] | asyncio.Future[Mark]
+    published: asyncio.Future[None]
+    events: int
+    size: int
+
+
+class Pipeline:
+    """What it admits, it publishes or the process dies; so an event that it remembers as seen is never lost."""
+
+    def __init__(self, config: Config, name: str) -> None:
+        scenario = config.scenarios[name]
+        self.name = name
+        self.evaluator = Evaluator(name, scenario, SamplingPolicy.load(scenario.sampling), socket.gethostname())
+        self.agent = load_agent(config, name)
+        per_call = scenario.agent.batch_size if scenario.agent.batch_url else 1
+        self._fewest = min(scenario.agent.concurrency * per_call, BATCH_EVENTS)
+        self.appetite = self._fewest
+        """How many events to read at once: about what the agent answers in two seconds."""
+        self._items: deque[_Item] = deque()
+        self._door = asyncio.Lock()
+        self._arrived, self._left = asyncio.Event(), asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+
+    @asynccontextmanager
+    async def running(self, outlet: Outlet) -> AsyncIterator["Pipeline"]:
+        """Leaving the block waits until everything submitted is published."""
+        async with self._tasks:
+            publisher = self._tasks.create_task(self._publish(outlet))
+            yield self
+            while self._items:
+                await asyncio.shield(self._items[-1].published)
+            publisher.cancel()
+
+    async def submit(self, batch: Batch) -> tuple[asyncio.Future[Chunk], asyncio.Future[None]]:
+        """Waits for room. Returns the batch's chunk, and the moment that it is published, both still to come."""
+        async with self._door:
+            await self._room()
+            chunk = self._tasks.create_task(self.evaluate(self.evaluator.prepare(batch)))
+            published = self._enqueue(chunk, len(batch), sum(map(len, batch.payloads)))
+            await asyncio.sleep(0)  # lets the agent see the batch before the next one asks whether it has room
+        return chunk, published
+
+    async def mark(self, mark: Mark) -> None:
+        async with self._door:
+            await self._room()
+            ready: asyncio.Future[Mark] = asyncio.Future()
+            ready.set_result(mark)
+            self._enqueue(ready, 0, 0)
+
+    async def evaluate(self, prepared: Prepared) -> Chunk:
+        started = time.monotonic()
+        replies = await self.agent.ask(prepared.events, prepared.traceparents)
+        pace = len(prepared.events) / max(time.monotonic() - started, 1e-6)
+        self.appetite = max(self._fewest, min(int(pace * _BATCH_SECONDS), BATCH_EVENTS))
+        return self.evaluator.conclude(prepared, replies, now_us())
+
+    def _enqueue(
+        self, result: asyncio.Future[Chunk] | asyncio.Future[Mark], events: int, size: int
+    ) -> asyncio.Future[None]:
+        self._items.append(_Item(result, asyncio.Future(), events, size))
+        self._arrived.set()
+        return self._items[-1].published
+
+    async def _room(self) -> None:
+        while (
+            self.agent.saturated()
+            or len(self._items) >= _MAX_ITEMS
+            or sum(item.events for item in self._items) >= _MAX_EVENTS
+            or sum(item.size for item in self._items) >= _MAX_BYTES
+        ):
+            self._left.clear()
+            await wait_for(self._left, 0.02)
+
+    async def _publish(self, outlet: Outlet) -> None:
+        while await self._arrived.wait():
+            await self._items[0].result
+            # Whatever else is ready goes along, so that many small requests share one write.
+            ready = list(takewhile(lambda item: item.result.done(), self._items))
+            await outlet(self.name, [item.result.result() for item in ready])
+            for _ in ready:
+                self._items.popleft().published.set_result(None)
+            if not self._items:
+                self._arrived.clear()
+            self._left.set()

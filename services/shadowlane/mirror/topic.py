@@ -1,0 +1,60 @@
+"""Mirrors a production topic: read, evaluate, publish, and only then commit."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from aiokafka import TopicPartition
+
+from shadowlane.config.scenario import Scenario
+from shadowlane.config.service import Kafka
+from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.runtime import metrics
+from shadowlane.runtime.health import Health
+from shadowlane.runtime.process import background, now_us
+from shadowlane.transport.patience import patiently
+from shadowlane.transport.source import TopicSource, require_topic
+from shadowlane.windows.monitor import MARK_SECONDS, Mark
+
+_LINGER = 0.05
+
+
+@asynccontextmanager
+async def mirror_topic(
+    kafka: Kafka, scenario: Scenario, pipeline: Pipeline, outlet: Outlet, health: Health
+) -> AsyncIterator[None]:
+    assert scenario.topic
+    await patiently(require_topic, kafka, scenario.topic)
+    published: dict[TopicPartition, int] = {}
+
+    async def commit() -> None:
+        offsets = published.copy()
+        published.clear()
+        await source.commit(offsets)
+
+    def note(offsets: dict[TopicPartition, int], _: object) -> None:
+        published.update(offsets)
+
+    async def read(stop: asyncio.Event) -> None:
+        marked = time.monotonic()
+        while not stop.is_set():
+            health.beat(f"the mirror of {pipeline.name}")
+            batch, offsets = await source.read(pipeline.appetite, wait=MARK_SECONDS / 4)
+            if batch:
+                _, done = await pipeline.submit(batch)
+                done.add_done_callback(partial(note, offsets))
+            if len(batch) < pipeline.appetite // 10:
+                await asyncio.sleep(_LINGER)  # a batch has a fixed cost, so let a trickle gather
+            if time.monotonic() - marked >= MARK_SECONDS:
+                marked = time.monotonic()
+                lanes, idle, lag = await source.progress()
+                metrics.LAG.labels(pipeline.name).set(lag)
+                await pipeline.mark(Mark(now_us() // 1000, lanes, idle))
+                await commit()
+
+    async with TopicSource.open(kafka, pipeline.name, scenario.topic, scenario.start == "latest") as source:
+        async with pipeline.running(outlet), background(read):
+            yield
+        await commit()

@@ -1,0 +1,136 @@
+"""Evaluates files into a new generation, sums it in event-time order, and only then gives it the run's name."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any
+
+from shadowlane.config.service import Config, check_name
+from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.evaluation.chunk import Chunk, Fate
+from shadowlane.intake.duplicates import HORIZON
+from shadowlane.intake.files import EventFiles
+from shadowlane.mirror.pipeline import Pipeline
+from shadowlane.runtime.process import blocking, now_us
+from shadowlane.store import runs
+from shadowlane.store.connection import Store
+from shadowlane.store.migrations import open_store
+from shadowlane.store.summary import summarise
+from shadowlane.store.writer import LIVE, Run, Writer
+from shadowlane.windows.monitor import Mark
+from shadowlane.windows.sums import MINUTE, SUMMED_COLUMNS, Windows, tally
+
+_FOR_EVER = 2**62
+
+
+async def replay(
+    config: Config, files: EventFiles, scenarios: list[str], name: str | None, progress: Callable[[int], None]
+) -> dict[str, Any]:
+    """Returns the run's summary. `progress` is told how many events have been read."""
+    _check_run_name(name)
+    async with AsyncExitStack() as stack:
+        pipelines = []
+        for scenario in scenarios:
+            pipelines.append(Pipeline(config, scenario))
+            stack.push_async_callback(pipelines[-1].agent.close)
+        store = open_store(config, "replay")
+        stack.callback(store.close)
+        archive = None
+        if config.archive:
+            from shadowlane.store.archive import Archive  # the S3 client is slow to import
+
+            archive = Archive(config.archive)
+        run = Run(name or _new_name(store), now_us())
+        try:
+            await _Replay(config, store, run).fill(pipelines, files, progress)
+            runs.publish(store, run)
+        finally:
+            with suppress(ShadowlaneError):  # the next replay sweeps again
+                runs.sweep(store, run)
+        if archive:
+            archive.drain(store)
+        return summarise(store, run.name, scenarios)
+
+
+class _Replay:
+    def __init__(self, config: Config, store: Store, run: Run) -> None:
+        self._config, self._store, self._run = config, store, run
+        self._writer = Writer(store, config, run)
+        self._fates: Counter[tuple[str, Fate]] = Counter()
+        self._causes: dict[str, dict[str, Any]] = {}
+
+    async def fill(self, pipelines: list[Pipeline], files: EventFiles, progress: Callable[[int], None]) -> None:
+        read = 0
+        async with AsyncExitStack() as stack:
+            for pipeline in pipelines:
+                await stack.enter_async_context(pipeline.running(self._outlet))
+            for batch in files:
+                for pipeline in pipelines:
+                    await pipeline.submit(batch)
+                read += len(batch)
+                progress(read)
+        self._check(pipelines, read)
+        self._writer.flush(now_us())
+        for pipeline in pipelines:
+            self._sum(pipeline.name)
+        self._writer.flush(now_us())
+
+    async def _outlet(self, scenario: str, output: Sequence[Chunk | Mark]) -> None:
+        for chunk in (item for item in output if isinstance(item, Chunk)):
+            self._fates.update({(scenario, fate): events for fate, events in zip(Fate, chunk.fates(), strict=True)})
+            for letter in chunk.dead_letters.drop_columns("payload").to_pylist() if len(chunk.dead_letters) else ():
+                self._causes.setdefault(letter["cause"], letter)
+            self._writer.add(scenario, chunk.tables())
+        if self._writer.full:
+            await blocking(self._writer.flush, now_us())
+
+    def _check(self, pipelines: list[Pipeline], read: int) -> None:
+        """A run that says nothing true about the agent is not kept, and replaces no other."""
+        if not read:
+            raise ShadowlaneError("there are no events to replay")
+        problems = [
+            f"{self._config.where('scenarios', pipeline.name, *key.split('.'))}: {message}"
+            for pipeline in pipelines
+            for key, message in pipeline.evaluator.mapper.unseen().items()
+        ]
+        if unread := [pipeline.name for pipeline in pipelines if self._fates[pipeline.name, Fate.REJECTED] == read]:
+            problems.append(f"{', '.join(unread)}: all {read:,} events were rejected")
+            problems += [
+                "  {cause}, as at {source}:{offset}: {detail}".format(**each) for each in self._causes.values()
+            ]
+        if problems:
+            raise ShadowlaneError("\n".join(problems))
+
+    def _sum(self, scenario: str) -> None:
+        store, run = self._store, self._run
+        fates = [self._fates[scenario, fate] for fate in Fate]
+        if fates[Fate.EVALUATED] > HORIZON and self._config.scenarios[scenario].fields.event_id:
+            runs.drop_restamped_repeats(store, run, scenario)
+        windows, distinct = Windows(), 0
+        for page in runs.decisions_by_time(store, run, scenario, SUMMED_COLUMNS):
+            distinct += len(page)
+            windows.add(page)
+            self._writer.add(scenario, {"windows": windows.close(page["time"][-1].value // MINUTE * MINUTE, now_us())})
+            if self._writer.full:
+                self._writer.flush(now_us())
+        # Repeats that lay too far apart for the pipeline to remember were collapsed by the store.
+        if repeats := fates[Fate.EVALUATED] - distinct:
+            fates[Fate.EVALUATED], fates[Fate.DUPLICATE] = distinct, fates[Fate.DUPLICATE] + repeats
+            runs.drop_orphan_audits(store, run, scenario)
+        self._writer.add(scenario, {"windows": windows.close(_FOR_EVER, now_us()), "tallies": tally(fates, now_us())})
+
+
+def _check_run_name(name: str | None) -> None:
+    if name == LIVE.name:
+        raise UsageError(f"the run name {LIVE.name!r} belongs to `shadowlane run`; choose another")
+    try:
+        check_name(name) if name is not None else None
+    except ValueError as error:
+        raise UsageError(f"--run: {error}") from None
+
+
+def _new_name(store: Store) -> str:
+    taken, stem = runs.run_names(store), datetime.now(UTC).strftime("replay-%Y%m%d-%H%M%S")
+    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)

@@ -1,0 +1,1 @@
+"""The sink: everything that writes the live run to ClickHouse or looks after it."""

@@ -1,0 +1,53 @@
+"""Moves rows from our topics to ClickHouse: read, insert, and only then commit."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiokafka import TopicPartition
+
+from shadowlane.config.service import Kafka
+from shadowlane.runtime.health import Health
+from shadowlane.runtime.process import background
+from shadowlane.sink.flush import flush
+from shadowlane.store.writer import Writer
+from shadowlane.transport.consumer import commit, new_consumer
+from shadowlane.transport.messages import ForeignMessageError, Message
+from shadowlane.transport.topics import Topic, started
+
+log = logging.getLogger(__name__)
+
+_FLUSH_SECONDS = 1.0
+
+
+@asynccontextmanager
+async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIterator[None]:
+    consumer = new_consumer(kafka, "sink")
+    consumer.subscribe([topic.named(kafka) for topic in (Topic.DECISIONS, Topic.AUDITS, Topic.WINDOWS)])
+
+    async def one_round() -> None:
+        offsets: dict[TopicPartition, int] = {}
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        while not writer.full and (left := deadline - time.monotonic()) > 0:
+            for partition, records in (await consumer.getmany(timeout_ms=left * 1000, max_records=20)).items():
+                offsets[partition] = records[-1].offset + 1
+                for record in records:
+                    try:
+                        message = Message.unpack(record.value)
+                    except ForeignMessageError:
+                        log.warning("%s holds messages that are not ours; they are ignored", partition.topic)
+                    else:
+                        writer.add(message.scenario, message.tables)
+        await flush(writer)
+        await commit(consumer, offsets)
+
+    async def work(stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            health.beat("the sink")
+            await one_round()
+        await one_round()  # for what the roles that stopped before us published last
+
+    async with started(consumer, kafka), background(work):
+        yield

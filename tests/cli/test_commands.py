@@ -1,0 +1,47 @@
+import gzip
+import json
+import shlex
+
+from tests.support.orders import AGENT, FIELDS, SCENARIO, orders
+from tests.support.project import as_lines, free_port
+
+
+def test_the_demo_runs_and_the_query_that_it_suggests_finds_the_regression(project):
+    printed = project.run("demo").stdout
+    assert "Divergence" in printed
+    rows = project.json(*shlex.split(printed[printed.index(" sql -c") :]))
+    assert max(rows, key=lambda row: row["diverged"])["hour"] in (17, 18, 19)
+
+
+def test_check_shows_how_the_first_events_map(project):
+    project.configure(SCENARIO, AGENT)
+    first, *_ = events = list(orders(9))
+    report = project.json("check", project.write("a.jsonl", as_lines(events)))
+    shown = report["findings"][-1]["events"]
+    assert (report["ok"], len(shown)) == (True, 5)
+    assert (shown[0]["order_id"], shown[0]["city"]) == (first["order"]["id"], first["city"])
+    assert (shown[0]["time"], shown[0]["production"]) == ("2026-03-02T04:00:00Z", first["dispatch"]["pool"])
+
+
+def test_check_names_each_part_that_is_wrong(project):
+    scenario = {"fields": FIELDS | {"city": "citty"}, "agent": {"url": f"http://127.0.0.1:{free_port()}/"}}
+    project.configure(scenario, kafka={"brokers": f"127.0.0.1:{free_port()}"})
+    printed = project.run("check", project.write("a.jsonl", as_lines(orders(2))), code=1).stdout
+    for problem in ("FAIL  kafka", "nothing answers at", "Did you mean 'city'?", "ok    store"):
+        assert problem in printed
+
+
+def test_a_missing_or_wrong_config_is_bad_usage(project):
+    assert "no shadowlane.yaml here" in project.run("check", code=2).stderr
+    project.write("other.yaml", "scenario: {}")
+    assert "other.yaml:1: scenario: unknown key" in project.run("sql", "SELECT 1", "-c", "other.yaml", code=2).stderr
+
+
+def test_simulate_is_seeded_and_writes_to_a_file_or_stdout(project):
+    arguments = ["simulate", "--duration", "10m", "--fault", "poor-gps"]
+    written = project.json(*arguments, "--out", "a.jsonl.gz")["events"]
+    text = project.run(*arguments).stdout
+    assert gzip.decompress((project.folder / "a.jsonl.gz").read_bytes()).decode() == text
+    assert len([json.loads(line) for line in text.splitlines()]) == written > 0
+    assert project.run(*arguments, "--seed", 2).stdout != text
+    assert "road-closure" in project.run("simulate", "--fault", "flood", code=2).stderr
