@@ -1,13 +1,13 @@
 import os
 import shutil
-import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.support.project import ROOT, Project, free_port
+from tests.support.project import ROOT, Project
+from tests.support.topics import local_kafka
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -38,12 +38,8 @@ def brokers(tmp_path_factory):
     """Apache Kafka, started for these tests."""
     if not (shutil.which("java") and shutil.which("mvn")):
         pytest.skip("Apache Kafka needs Java 17+ and Maven on PATH")
-    port = free_port()
-    environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(tmp_path_factory.mktemp("kafka"))}
-    script = ROOT / "deploy/kafka/broker.sh"
-    subprocess.run([script, "start"], env=environment, check=True)
-    yield f"127.0.0.1:{port}"
-    subprocess.run([script, "stop"], env=environment, check=True)
+    with local_kafka(tmp_path_factory.mktemp("kafka")) as brokers:
+        yield brokers
 
 
 @pytest.fixture

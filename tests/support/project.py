@@ -20,11 +20,11 @@ def free_port():
         return server.getsockname()[1]
 
 
-def eventually(read, expected, seconds=90):
+def eventually(read, expected, seconds=90, pause=0.2):
     """Waits until `read()` gives `expected`."""
     deadline = time.monotonic() + seconds
     while (found := read()) != expected and time.monotonic() < deadline:
-        time.sleep(0.2)
+        time.sleep(pause)
     assert found == expected
 
 

@@ -1,11 +1,25 @@
 """Plays production: writes events to a topic."""
 
 import asyncio
+import os
+import subprocess
+from contextlib import contextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from tests.support.project import as_lines
+from tests.support.project import ROOT, as_lines, free_port
+
+
+@contextmanager
+def local_kafka(folder):
+    port, script = free_port(), ROOT / "deploy/kafka/broker.sh"
+    environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(folder)}
+    subprocess.run([script, "start"], env=environment, check=True)
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        subprocess.run([script, "stop"], env=environment, check=True)
 
 
 def with_admin(kafka, call):
