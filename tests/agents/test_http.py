@@ -9,6 +9,7 @@ from shadowlane.agents.protocol import Failure
 from shadowlane.agents.recorded import RecordedAgent
 from shadowlane.agents.slots import Slots
 from shadowlane.config.scenario import AgentConfig
+from tests.support.core import questions
 from tests.support.project import free_port
 
 PARENT = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
@@ -18,7 +19,7 @@ async def ask(events, traceparents=None, **settings):
     config = AgentConfig.model_validate({"timeout": "30s"} | settings)
     agent = HttpAgent(config, Slots(config.timeout, config.concurrency))
     try:
-        replies = await agent.ask(events, traceparents or {})
+        replies = await agent.ask(questions(events, traceparents))
     finally:
         await agent.close()
     return [each.kind if isinstance(each, Failure) else each for each in replies.answers]
@@ -79,6 +80,6 @@ async def test_a_batch_endpoint_answers_in_order_and_a_short_list_fails_its_own_
 
 async def test_a_recorded_answer_is_read_from_the_event():
     events = [{"s": {"a": {"choice": "A"}}}, {"s": {"a": 0}}, {"s": {}}]
-    replies = await RecordedAgent("s.a").ask(events, {})
+    replies = await RecordedAgent("s.a").ask(questions(events))
     assert replies.answers[:2] == [{"choice": "A"}, {"choice": 0}]
     assert (replies.answers[2].kind, replies.seconds) == ("malformed", None)

@@ -13,13 +13,14 @@ from shadowlane.agents.slots import Slots
 from shadowlane.config.service import Config
 from shadowlane.errors import UsageError
 from shadowlane.mirror.pipeline import Pipeline
+from tests.support.core import questions
 from tests.support.orders import SCENARIO
 
 
 async def ask(agent, *batches):
     """The outcome of each event: its answer, or the kind of its failure."""
     try:
-        replies = await asyncio.gather(*(agent.ask(batch, {}) for batch in batches))
+        replies = await asyncio.gather(*(agent.ask(questions(batch)) for batch in batches))
     finally:
         await agent.close()
     return [each.kind if isinstance(each, Failure) else each for reply in replies for each in reply.answers]
@@ -98,7 +99,7 @@ async def test_hung_threads_are_bounded_and_the_agent_is_called_again_once_they_
     monkeypatch.setattr(plain, "_SPARE_THREADS", 3)
     release, called = threading.Event(), []
     agent = PlainAgent(lambda n: called.append(threading.current_thread()) or (release.wait() and n), 0.3, 2)
-    assert {each.kind for each in (await agent.ask(range(500), {})).answers} == {"timeout"}
+    assert {each.kind for each in (await agent.ask(questions(range(500)))).answers} == {"timeout"}
     assert len(called) == 5
     release.set()
     for thread in called:

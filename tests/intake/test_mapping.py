@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from shadowlane.intake.duplicates import RecentKeys
-from tests.support.core import TIME, batch_of, evaluate, evaluator, event
+from tests.support.core import TIME, evaluate, evaluator, event
 
 WITH_CITY = {"id": "id", "time": "at", "city": "city", "production": "was"}
 ZONES = {"default": "America/New_York", "深圳": "Asia/Shanghai"}
@@ -71,13 +71,13 @@ def test_paths_have_alternatives_and_reach_lists_and_dotted_keys():
 
 def test_a_field_that_no_event_has_lists_those_found():
     core = evaluator(fields=WITH_CITY | {"city": "place.town"})
-    core.prepare(batch_of([event(place={"towns": "A"})]))
-    assert core.mapper.unseen() == {
+    evaluate([event(place={"towns": "A"})], using=core)
+    assert core.admission.mapper.unseen() == {
         "fields.city": "no event has 'place.town'. Did you mean 'place.towns'? "
         "Fields found: id, at, was, answer.choice, place.towns"
     }
-    core.prepare(batch_of([event(2, place={"town": None})]))
-    assert core.mapper.unseen() == {}
+    evaluate([event(2, place={"town": None})], using=core)
+    assert core.admission.mapper.unseen() == {}
 
 
 def test_a_duplicate_has_the_same_id_time_and_content_however_it_is_spelled():

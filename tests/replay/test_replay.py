@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from shadowlane.config.service import Config
-from shadowlane.evaluation import evaluator
+from shadowlane.evaluation import admission
 from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.intake.files import EventFiles
 from shadowlane.replay import run
@@ -95,7 +95,7 @@ def test_a_replay_that_cannot_be_right_says_why(project, fields, events, argumen
 
 
 def test_repeats_too_far_apart_to_remember_are_still_dropped(project, monkeypatch):
-    monkeypatch.setattr(evaluator, "RecentKeys", lambda: RecentKeys(100))
+    monkeypatch.setattr(admission, "RecentKeys", lambda: RecentKeys(100))
     monkeypatch.setattr(run, "HORIZON", 100)
     monkeypatch.setattr(runs, "_PAGE", 1000)
     monkeypatch.setattr(sys, "path", list(sys.path))

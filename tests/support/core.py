@@ -1,6 +1,6 @@
 """Calls the evaluation core directly."""
 
-from shadowlane.agents.protocol import Replies, snapshot
+from shadowlane.agents.protocol import Questions, Replies, snapshot
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import Batch
@@ -17,6 +17,10 @@ def batch_of(events, source="test", first=0):
     return Batch(payloads, [source] * len(payloads), list(range(first, first + len(payloads))))
 
 
+def questions(events, traceparents=None):
+    return Questions(iter([list(events)]), len(events), traceparents or {})
+
+
 def evaluator(name="test", **scenario):
     defaults = {"fields": {"id": "id", "time": "at", "production": "was"}, "agent": {"python": "unused:unused"}}
     return Evaluator(name, Scenario.model_validate(defaults | scenario), POLICY, "node")
@@ -24,9 +28,9 @@ def evaluator(name="test", **scenario):
 
 def evaluate(events, decide=lambda event: event["answer"], using=None, batch=None, now_us=NOW_US, **scenario):
     using = using or evaluator(**scenario)
-    prepared = using.prepare(batch or batch_of(events))
-    answers = [snapshot(decide(event)) for event in prepared.events]
-    return using.conclude(prepared, Replies(answers, [0.001] * len(answers)), now_us)
+    admitted, questions = using.prepare(batch or batch_of(events))
+    answers = [snapshot(decide(event)) for event in questions.events()]
+    return using.conclude(admitted, Replies(answers, [0.001] * len(answers)), now_us)
 
 
 def event(number=1, **more):

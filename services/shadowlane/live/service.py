@@ -126,5 +126,7 @@ class _Service:
             monitor = LocalMonitor(folder, pipeline.name, Writer(store, config, LIVE))
             await monitor.recover()
             # A caller who got no answer before a restart sends the same events again.
-            pipeline.evaluator.recent.repeats(await patiently(blocking, latest_keys, store, pipeline.name, HORIZON))
+            pipeline.evaluator.admission.recent.repeats(
+                await patiently(blocking, latest_keys, store, pipeline.name, HORIZON)
+            )
             await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline, config)))

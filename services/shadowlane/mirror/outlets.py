@@ -42,7 +42,7 @@ def reported(outlet: Outlet, pipeline: Pipeline, config: Config) -> Outlet:
             metrics.observe(scenario, chunk)
             for cause in chunk.dead_letters["cause"].unique().to_pylist():
                 log.warning("%s: events were rejected as %s; see the dead_letters view", scenario, cause)
-            for key, message in pipeline.evaluator.mapper.unseen().items():
+            for key, message in pipeline.evaluator.admission.mapper.unseen().items():
                 log.error("%s: %s", config.where("scenarios", scenario, *key.split(".")), message)
 
     return reporting

@@ -12,7 +12,7 @@ from itertools import takewhile
 from shadowlane.agents.load import load_agent
 from shadowlane.config.service import Config
 from shadowlane.evaluation.chunk import Chunk
-from shadowlane.evaluation.evaluator import Evaluator, Prepared
+from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import BATCH_EVENTS, Batch
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
@@ -66,7 +66,7 @@ class Pipeline:
         """Waits for room. Returns the batch's chunk, and the moment that it is published, both still to come."""
         async with self._door:
             await self._room()
-            chunk = self._tasks.create_task(self.evaluate(self.evaluator.prepare(batch)))
+            chunk = self._tasks.create_task(self.evaluate(batch))
             published = self._enqueue(chunk, len(batch), sum(map(len, batch.payloads)))
             await asyncio.sleep(0)  # lets the agent see the batch before the next one asks whether it has room
         return chunk, published
@@ -78,12 +78,13 @@ class Pipeline:
             ready.set_result(mark)
             self._enqueue(ready, 0, 0)
 
-    async def evaluate(self, prepared: Prepared) -> Chunk:
+    async def evaluate(self, batch: Batch) -> Chunk:
         started = time.monotonic()
-        replies = await self.agent.ask(prepared.events, prepared.traceparents)
-        pace = len(prepared.events) / max(time.monotonic() - started, 1e-6)
+        admitted, questions = self.evaluator.prepare(batch)
+        replies = await self.agent.ask(questions)
+        pace = len(batch) / max(time.monotonic() - started, 1e-6)
         self.appetite = max(self._fewest, min(int(pace * _BATCH_SECONDS), BATCH_EVENTS))
-        return self.evaluator.conclude(prepared, replies, now_us())
+        return self.evaluator.conclude(admitted, replies, now_us())
 
     def _enqueue(
         self, result: asyncio.Future[Chunk] | asyncio.Future[Mark], events: int, size: int

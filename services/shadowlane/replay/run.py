@@ -93,7 +93,7 @@ class _Replay:
         problems = [
             f"{self._config.where('scenarios', pipeline.name, *key.split('.'))}: {message}"
             for pipeline in pipelines
-            for key, message in pipeline.evaluator.mapper.unseen().items()
+            for key, message in pipeline.evaluator.admission.mapper.unseen().items()
         ]
         if unread := [pipeline.name for pipeline in pipelines if self._fates[pipeline.name, Fate.REJECTED] == read]:
             problems.append(f"{', '.join(unread)}: all {read:,} events were rejected")

@@ -1,10 +1,10 @@
 """An async Python function as the agent, on the service's event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from shadowlane.agents.protocol import Failure, Replies, snapshot
+from shadowlane.agents.protocol import Failure, Questions, Replies, snapshot
 from shadowlane.agents.slots import Slots
 from shadowlane.intake.paths import Event
 
@@ -13,7 +13,9 @@ class AsyncAgent:
     def __init__(self, decide: Callable[[Event], Awaitable[Any]], slots: Slots) -> None:
         self._decide, self._slots = decide, slots
 
-    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
+    async def ask(self, questions: Questions) -> Replies:
+        events = questions.events()
+
         async def call(i: int) -> Any:
             try:
                 return snapshot(await self._decide(events[i]))

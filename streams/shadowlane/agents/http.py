@@ -1,12 +1,11 @@
 """An agent behind an HTTP endpoint: one event in each request, or a list of them."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import aiohttp
 import orjson
 
-from shadowlane.agents.protocol import MAX_ANSWER_BYTES, OVERSIZED_ANSWER, ErrorKind, Failure, Replies
+from shadowlane.agents.protocol import MAX_ANSWER_BYTES, OVERSIZED_ANSWER, ErrorKind, Failure, Questions, Replies
 from shadowlane.agents.slots import Slots
 from shadowlane.config.scenario import AgentConfig
 from shadowlane.intake.paths import Event
@@ -28,7 +27,8 @@ class HttpAgent:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
+    async def ask(self, questions: Questions) -> Replies:
+        events, traceparents = questions.events(), questions.traceparents
         if not self._batch_size:
             return Replies(*await self._slots.run(len(events), lambda i: self._post(events[i], traceparents.get(i))))
         groups = [range(len(events))[i : i + self._batch_size] for i in range(0, len(events), self._batch_size)]

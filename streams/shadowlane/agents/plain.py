@@ -9,12 +9,12 @@ import ctypes
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from operator import length_hint
 from typing import Any
 
-from shadowlane.agents.protocol import ErrorKind, Failure, Replies, snapshot
+from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, snapshot
 from shadowlane.intake.paths import Event
 
 _TICK = 0.01
@@ -27,17 +27,40 @@ class _Abandoned(BaseException):
 
 
 class _Job:
-    def __init__(self, events: Sequence[Event]) -> None:
-        self.events = events
-        self.todo = iter(range(len(events)))
+    def __init__(self, questions: Questions) -> None:
+        self._handfuls, self._drawing = questions.handfuls, threading.Lock()
+        self.todo: Iterator[tuple[int, Event]] = iter(())  # threads share it: taking from it is atomic
+        self.drawn, self.exhausted = 0, False
         # Whoever pops an index from here, its thread or the watcher, writes its answer.
         self.running: dict[int, tuple[float, threading.Thread]] = {}
-        self.answers = [_PENDING] * len(events)
-        self.seconds = [0.0] * len(events)
+        self.answers = [_PENDING] * questions.at_most
+        self.seconds = [0.0] * questions.at_most
+        self.bug: Exception | None = None
         self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
+    def work(self) -> Iterator[tuple[int, Event]]:
+        """One thread's share of the events, with their indices."""
+        while not self.exhausted:
+            yield from (todo := self.todo)
+            with self._drawing:
+                if self.todo is todo:
+                    self._draw()
+
+    def waiting(self) -> int:
+        return 0 if self.exhausted else len(self.answers) - self.drawn + length_hint(self.todo)
+
+    def _draw(self) -> None:
+        try:
+            events = next(self._handfuls, None)
+        except Exception as error:
+            self.bug, events = error, None
+        if events is None:
+            self.exhausted = True
+        else:
+            self.todo, self.drawn = iter(list(enumerate(events, self.drawn))), self.drawn + len(events)
+
     def settle(self) -> None:
-        if not self.done.done() and _PENDING not in self.answers:
+        if self.exhausted and not self.done.done() and _PENDING not in self.answers[: self.drawn]:
             self.done.set_result(None)
 
 
@@ -52,12 +75,12 @@ class PlainAgent:
         self._threads = 0
         self._width = 1
 
-    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
-        job = _Job(events)
+    async def ask(self, questions: Questions) -> Replies:
+        job = _Job(questions)
         self._jobs.append(job)
         with self._changed:
             self._queue.append(job)
-            self._changed.notify(len(events))
+            self._changed.notify(questions.at_most + 1)
         self._staff()
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
@@ -65,10 +88,12 @@ class PlainAgent:
             await job.done
         finally:
             self._jobs.remove(job)
-        return Replies(job.answers, job.seconds)
+        if job.bug:
+            raise job.bug
+        return Replies(job.answers[: job.drawn], job.seconds[: job.drawn])
 
     def saturated(self) -> bool:
-        return sum(length_hint(job.todo) for job in self._jobs) >= self._concurrency
+        return sum(job.waiting() for job in self._jobs) >= self._concurrency
 
     async def close(self) -> None:
         if self._watcher:
@@ -95,12 +120,12 @@ class PlainAgent:
     def _run(self, job: _Job) -> bool:
         """Calls the agent until the job has no event left. False when the watcher gave up on this thread."""
         decide, clock, me = self._decide, time.perf_counter, threading.current_thread()
-        events, running, answers, seconds = job.events, job.running, job.answers, job.seconds
-        for i in job.todo:
+        running, answers, seconds = job.running, job.answers, job.seconds
+        for i, event in job.work():
             started = clock()
             running[i] = started, me
             try:
-                answer = decide(events[i])
+                answer = decide(event)
                 seconds[i] = clock() - started
                 answer = snapshot(answer)
             except BaseException as error:
@@ -159,7 +184,7 @@ class PlainAgent:
         if not self._threads:
             stuck = Failure(ErrorKind.TIMEOUT, f"not called: {len(self._hung)} earlier calls have still not returned")
             for job in list(self._queue):
-                for i in job.todo:
+                for i, _ in job.work():
                     job.answers[i] = stuck
                 self._dequeue(job)
                 job.settle()

@@ -1,10 +1,11 @@
 """What every kind of agent gives back."""
 
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
+from itertools import chain
 from typing import Any, Protocol
 
 import orjson
@@ -44,6 +45,18 @@ OVERSIZED_ANSWER = Failure(ErrorKind.MALFORMED, "the answer is over the limit of
 
 
 @dataclass(frozen=True, slots=True)
+class Questions:
+    handfuls: Iterator[list[Event]]
+    """Drawing these does the intake's work, so an agent draws each batch whole, in the order that it was asked."""
+    at_most: int
+    traceparents: Mapping[int, str]
+    """By index, for the events drawn so far."""
+
+    def events(self) -> list[Event]:
+        return list(chain.from_iterable(self.handfuls))
+
+
+@dataclass(frozen=True, slots=True)
 class Replies:
     answers: list[Any]
     """For each event, a JSON value that is ours alone, or a Failure."""
@@ -52,7 +65,7 @@ class Replies:
 
 
 class Agent(Protocol):
-    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies: ...
+    async def ask(self, questions: Questions) -> Replies: ...
 
     def saturated(self) -> bool:
         """Whether enough calls are already waiting for a slot."""

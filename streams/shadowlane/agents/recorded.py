@@ -1,22 +1,18 @@
 """An agent that has already answered: the event holds what it said."""
 
-from collections.abc import Mapping, Sequence
-
-from shadowlane.agents.protocol import ErrorKind, Failure, Replies
-from shadowlane.intake.paths import Event, column
+from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies
+from shadowlane.intake.paths import ABSENT, lookup
 
 
 class RecordedAgent:
     def __init__(self, path: str) -> None:
         self._path = path
 
-    async def ask(self, events: Sequence[Event], traceparents: Mapping[int, str]) -> Replies:
+    async def ask(self, questions: Questions) -> Replies:
         missing = Failure(ErrorKind.MALFORMED, f"the event has no answer at {self._path}")
         # A bare value, such as a CSV cell, is the choice itself.
-        answers = [
-            answer if type(answer) is dict else missing if answer is None else {"choice": answer}
-            for answer in column(events, [self._path])
-        ]
+        found = (lookup(event, self._path) for event in questions.events())
+        answers = [a if type(a) is dict else missing if a is None or a is ABSENT else {"choice": a} for a in found]
         return Replies(answers, None)
 
     def saturated(self) -> bool:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+
+from shadowlane.intake.batch import BATCH_EVENTS
 
 
 class Fate(IntEnum):
@@ -96,6 +99,15 @@ def count_fates(fates: npt.NDArray[np.int8]) -> list[int]:
     return list(map(int, np.bincount(fates, minlength=len(Fate))))
 
 
+def _constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
+    return _repeated(value, kind)[:rows] if rows <= BATCH_EVENTS else pa.repeat(pa.scalar(value, kind), rows)
+
+
+@lru_cache(64)
+def _repeated(value: Any, kind: pa.DataType) -> pa.Array:
+    return pa.repeat(pa.scalar(value, kind), BATCH_EVENTS)
+
+
 def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
     """A column is a sequence, or one value for every row. NaN becomes null."""
     arrays = []
@@ -106,5 +118,5 @@ def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.
         elif isinstance(values, pa.Array | pa.ChunkedArray):
             arrays.append(values)
         else:
-            arrays.append(pa.repeat(pa.scalar(values, field.type), rows))
+            arrays.append(_constant(values, field.type, rows))
     return pa.Table.from_arrays(arrays, schema=schema)

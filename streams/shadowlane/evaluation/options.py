@@ -29,7 +29,6 @@ class Options:
         self._fixed = set(map(fingerprint, config)) if isinstance(config, Sequence) else None
 
     def menus(self, candidates: Sequence[list[Any]]) -> list[Menu]:
-        """Read before the agent is asked, because it may change the event."""
         if not (listed := self._listed):
             return []
         groups = [listed.group] if listed.group else []

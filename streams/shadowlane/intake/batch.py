@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 MAX_EVENT_BYTES = 1 << 20
@@ -58,12 +58,13 @@ class Batch:
     def __len__(self) -> int:
         return len(self.payloads)
 
-    def head(self, count: int) -> "Batch":
-        return replace(
-            self,
-            payloads=self.payloads[:count],
-            sources=self.sources[:count],
-            offsets=self.offsets[:count],
-            rejected={i: rejection for i, rejection in self.rejected.items() if i < count},
-            skipped=[i for i in self.skipped if i < count],
+    def part(self, start: int, end: int) -> "Batch":
+        """Without the traceparents."""
+        return Batch(
+            self.payloads[start:end],
+            self.sources[start:end],
+            self.offsets[start:end],
+            {i - start: rejection for i, rejection in self.rejected.items() if start <= i < end},
+            [i - start for i in self.skipped if start <= i < end],
+            ordinals=self.ordinals and (self.ordinals[0], self.ordinals[1] + start),
         )

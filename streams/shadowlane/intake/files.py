@@ -22,6 +22,7 @@ _READERS: dict[str, Callable[[IO[bytes]], Iterator[Record]]] = {
     ".pq": read_parquet,
 }
 _UNREAD = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".avro"}
+_BUFFER = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -54,8 +55,8 @@ class EventFiles:
         reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, read_jsonlines)
         start = self.read_bytes
         # A reader may close the stream that it wraps, so the position is asked of the file beneath.
-        with io.FileIO(path) as file, io.BufferedReader(io.FileIO(file.fileno(), closefd=False), 1 << 20) as raw:
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=raw), 1 << 20) if raw.peek(2)[:2] == _GZIP_MAGIC else raw
+        with io.FileIO(path) as file, io.BufferedReader(io.FileIO(file.fileno(), closefd=False), _BUFFER) as raw:
+            stream = io.BufferedReader(gzip.GzipFile(fileobj=raw), _BUFFER) if raw.peek(2)[:2] == _GZIP_MAGIC else raw
             for batch in batches(reader(stream), source, rank):
                 self.read_bytes = start + (file.tell() if file.seekable() else 0)
                 yield batch

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import Any
 
-import numpy as np
-import numpy.typing as npt
 import orjson
 from xxhash import xxh3_64_intdigest as digest
 
@@ -29,9 +27,9 @@ class Mapped:
 
     events: list[Event]
     rejected: dict[int, Rejection]
-    keys: npt.NDArray[np.uint64]
+    keys: list[int]
     """A hash of the scenario and the event's identity. The time and the key make the decision id."""
-    times: npt.NDArray[np.int64]
+    times: list[int]
     order_ids: list[str]
     cities: list[str]
     segments: list[str]
@@ -66,7 +64,8 @@ class Mapper:
     def map(self, batch: Batch) -> Mapped:
         fields, rejected = self._fields, dict(batch.rejected)
         events = decode(batch.payloads, rejected)
-        self._survey(events)
+        if self._unseen:
+            self._survey(events)
 
         def required(name: str, paths: Sequence[str], values: list[Any], empty: Any) -> list[Any]:
             if empty in values:
@@ -118,9 +117,7 @@ class Mapper:
             room = max(0, _LISTED_FIELDS - len(self._found))
             self._found.update(dict.fromkeys(islice((p for p in leaves(event) if p not in self._found), room)))
 
-    def _keys(
-        self, batch: Batch, events: list[Event], event_ids: list[str], order_ids: list[str]
-    ) -> npt.NDArray[np.uint64]:
+    def _keys(self, batch: Batch, events: list[Event], event_ids: list[str], order_ids: list[str]) -> list[int]:
         seeds: Iterable[int] = repeat(self._seed)
         if not self._fields.id and batch.ordinals:
             rank, before = batch.ordinals
@@ -129,11 +126,10 @@ class Mapper:
             seeds = (digest(position.encode(), self._seed) for position in order_ids)
         # Sorted keys make the same content the same bytes, however its producer spelled it. It includes id and time.
         dumps, sort, seed = orjson.dumps, orjson.OPT_SORT_KEYS, self._seed
-        keys = [
+        return [
             digest(event_id.encode(), seed) if event_id else digest(dumps(event, None, sort), own_seed)
             for event_id, event, own_seed in zip(event_ids, events, seeds, strict=False)
         ]
-        return np.array(keys, np.uint64)
 
 
 def _labels(values: list[Any], paths: Sequence[str], rejected: dict[int, Rejection]) -> list[str]:

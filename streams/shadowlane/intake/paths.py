@@ -1,6 +1,7 @@
-"""Dotted paths into events, read and removed a batch at a time."""
+"""Dotted paths into events, read a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -44,26 +45,36 @@ def _values(items: Sequence[Any], path: str) -> list[Any]:
         return [None if (value := lookup(item, path)) is ABSENT else value for item in items]
 
 
-def remove(items: Iterable[Any], path: str) -> None:
-    """Deletes a path from each item, in every spelling that `lookup` reads, and from each element of a list on it."""
-    head, _, rest = path.partition(".")
-    objects = list(items)
-    if set(map(type, objects)) - {dict}:
-        for items_of_list in [item for item in objects if type(item) is list]:
-            if not head.isdecimal():
-                remove(items_of_list, path)
-            elif rest:
-                remove(items_of_list[int(head) :][:1], rest)
-            elif int(head) < len(items_of_list):
-                items_of_list[int(head)] = None
-        objects = [item for item in objects if type(item) is dict]
-    while rest:
-        if children := [item[head] for item in objects if head in item]:
-            remove(children, rest)
-        key, _, rest = rest.partition(".")
-        head = f"{head}.{key}"
-    for item in objects:
-        item.pop(path, None)
+Pruning = list[tuple[str, "Pruning"]]
+"""Keys to delete, or, where something is listed beneath one, to look under."""
+
+
+def pruning(paths: Iterable[str]) -> Pruning:
+    """Covers every spelling of the paths that `lookup` reads."""
+    return [
+        (".".join(keys[:split]), pruning([".".join(keys[split:])]) if split < len(keys) else [])
+        for keys in (path.split(".") for path in paths)
+        for split in range(1, len(keys) + 1)
+    ]
+
+
+def prune(values: list[Any], plan: Pruning) -> None:
+    """Deletes paths from each value, in place. A key that meets a list applies to each of its items."""
+    objects, lists = values, []
+    if set(map(type, values)) - {dict}:
+        objects, lists = [v for v in values if type(v) is dict], [v for v in values if type(v) is list]
+        if items := list(chain.from_iterable(lists)):
+            prune(items, plan)
+    for key, beneath in plan:
+        holders = [each for each in objects if key in each]
+        indexed = [each for each in lists if int(key) < len(each)] if key.isdecimal() else []
+        if beneath:
+            prune([each[key] for each in holders] + [each[int(key)] for each in indexed], beneath)
+            continue
+        for holder in holders:
+            del holder[key]
+        for each in indexed:
+            each[int(key)] = None
 
 
 def leaves(event: Event, prefix: str = "") -> Iterator[str]:

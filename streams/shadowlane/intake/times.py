@@ -8,8 +8,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shadowlane.intake.batch import Cause, Rejection
 
@@ -18,6 +18,8 @@ _MILLISECOND = timedelta(milliseconds=1)
 # From 1973 to 2261. Smaller numbers are unset times or spreadsheet dates; this also tells seconds from milliseconds.
 _EARLIEST, _LATEST = 10**11, 92 * 10**11
 _NUMBER = re.compile(r"\d{9,}(\.\d+)?")
+_OFFSET = re.compile(r":\d\d(\.\d{1,6})?(Z|[+-]\d\d:?\d\d)$")
+_TEXT, _TO_MICROSECONDS = pa.string(), pc.CastOptions.safe(pa.timestamp("us", "UTC"))
 _SLASH_DATE = re.compile(
     r"(\d{4}|\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{1,2})"
     r"(?:[T, ]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([AP]M)?\s*(Z|UTC|[+-]\d\d:?\d\d)?)?",
@@ -31,22 +33,20 @@ class TimeReader:
         self._zones = {city: ZoneInfo(name) for city, name in zones.items()}
         self._dates = dates
 
-    def read(
-        self, values: Sequence[Any], cities: Sequence[str], rejected: dict[int, Rejection]
-    ) -> npt.NDArray[np.int64]:
+    def read(self, values: Sequence[Any], cities: Sequence[str], rejected: dict[int, Rejection]) -> list[int]:
         """The time of each value. One that cannot be read is added to `rejected`."""
         times = _all_with_offsets(values)
         if times is None:
-            each, default = [_EARLIEST] * len(values), self._zones["default"]
+            times, default = [_EARLIEST] * len(values), self._zones["default"]
             for i, value in enumerate(values):
                 try:
-                    each[i] = self._parse(value, self._zones.get(cities[i], default))
+                    times[i] = self._parse(value, self._zones.get(cities[i], default))
                 except ValueError as error:
                     rejected.setdefault(i, Rejection(Cause.BAD_TIME, f"the time {reprlib.repr(value)} {error}"))
-            times = np.array(each, np.int64)
-        for i in np.flatnonzero((times < _EARLIEST) | (times > _LATEST)).tolist():
-            detail = f"the time {reprlib.repr(values[i])} is not between 1973 and 2261; {_FORMS}"
-            rejected.setdefault(i, Rejection(Cause.BAD_TIME, detail))
+        if not _EARLIEST <= min(times, default=_EARLIEST) <= max(times, default=_EARLIEST) <= _LATEST:
+            for i in (i for i, time in enumerate(times) if not _EARLIEST <= time <= _LATEST):
+                detail = f"the time {reprlib.repr(values[i])} is not between 1973 and 2261; {_FORMS}"
+                rejected.setdefault(i, Rejection(Cause.BAD_TIME, detail))
         return times
 
     def _parse(self, value: Any, zone: ZoneInfo) -> int:
@@ -84,12 +84,13 @@ class TimeReader:
             raise ValueError("does not exist" + (f" when read {self._dates}" if len(first) < 4 else "")) from None
 
 
-def _all_with_offsets(values: Sequence[Any]) -> npt.NDArray[np.int64] | None:
+def _all_with_offsets(values: Sequence[Any]) -> list[int] | None:
     """The usual case in one call: every value is ISO 8601 with an offset."""
+    if not (values and type(values[0]) is str and _OFFSET.search(values[0])):  # a cast that fails is slow
+        return None
     try:
-        texts = pa.array(values, pa.string())
-        texts[:1].cast(pa.timestamp("us", "UTC"))  # a failing cast is slow for each value, so try one first
-        micros = texts.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+        micros = pc.call_function("cast", [pa.array(values, _TEXT)], _TO_MICROSECONDS).to_numpy()
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
-    return None if micros.null_count else np.asarray(micros.to_numpy() // 1000)
+    times: list[int] = (micros.view(np.int64) // 1000).tolist()
+    return times

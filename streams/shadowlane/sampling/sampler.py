@@ -45,20 +45,13 @@ def draw_audits(
     important = policy.borderline.important_segments
     borderline = np.flatnonzero(classes == AuditClass.BORDERLINE).tolist()
     shares[[i for i in borderline if segments[i] in important]] = policy.borderline.keep_important
-    kept = _uniform(keys) < shares
+    kept = (keys >> np.uint64(11)) / 2.0**53 < shares  # from 0 up to, but never, 1
     classes[~kept] = AuditClass.NONE
     return Sample(classes, np.flatnonzero(kept), 1 / shares[kept], high[kept])
 
 
-def outside_share(order_ids: Sequence[str] | None, keys: npt.NDArray[np.uint64], share: float) -> npt.NDArray[np.bool_]:
-    """The events that the agent does not see. Every scenario picks the same orders, so candidates can be compared."""
-    # The audit draw reads the key's high bits; with no order id, this one reads the low bits to stay independent of it.
-    hashes = (
-        keys.byteswap() if order_ids is None else np.array([digest(each.encode()) for each in order_ids], np.uint64)
-    )
-    return _uniform(hashes) >= share
-
-
-def _uniform(hashes: npt.NDArray[np.uint64]) -> npt.NDArray[np.float64]:
-    """From 0 up to, but never, 1."""
-    return (hashes >> np.uint64(11)) / 2.0**53
+def outside_share(order_ids: Sequence[str] | None, keys: Sequence[int], share: float) -> list[int]:
+    """The indices of events that the agent does not see. Every scenario picks the same orders, so they compare."""
+    # The key is hashed again, to stay independent of the audit draw.
+    names = (key.to_bytes(8) for key in keys) if order_ids is None else map(str.encode, order_ids)
+    return [i for i, name in enumerate(names) if digest(name) >= share * 2**64]

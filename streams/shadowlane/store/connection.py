@@ -19,6 +19,7 @@ from shadowlane.store.lock import FolderLock
 _SETTINGS = {
     "async_insert": 0,  # we batch ourselves, and an insert that returns must be on disk
     "do_not_merge_across_partitions_select_final": 0,  # a retry may be stored in the next period
+    "optimize_on_insert": 0,  # repeats are rare, and FINAL and the merges collapse them anyway
     "mutations_sync": 1,
     "max_bytes_before_external_group_by": 128 << 20,
     "max_bytes_before_external_sort": 128 << 20,

@@ -1,0 +1,94 @@
+"""Decides which events of a batch the agent is asked about, and keeps what we need of them before it sees them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any
+
+from shadowlane.config.scenario import Scenario
+from shadowlane.evaluation.chunk import Fate
+from shadowlane.evaluation.options import Menu, Options
+from shadowlane.intake.batch import Batch, Rejection
+from shadowlane.intake.duplicates import RecentKeys
+from shadowlane.intake.mapping import Mapped, Mapper
+from shadowlane.intake.paths import Event, prune, pruning
+from shadowlane.sampling.sampler import outside_share
+
+_HANDFUL = 400
+
+
+@dataclass(slots=True)
+class Admitted:
+    """A batch's record, which fills as its events are drawn."""
+
+    batch: Batch
+    fates: list[int] = field(default_factory=list)
+    rejected: dict[int, Rejection] = field(default_factory=dict)
+    # The rest have one entry for each event that was admitted.
+    indices: list[int] = field(default_factory=list)
+    keys: list[int] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
+    order_ids: list[str] = field(default_factory=list)
+    cities: list[str] = field(default_factory=list)
+    segments: list[str] = field(default_factory=list)
+    production: list[Any] = field(default_factory=list)
+    menus: list[Menu] = field(default_factory=list)
+    traceparents: dict[int, str] = field(default_factory=dict)
+
+
+class Admission:
+    def __init__(self, name: str, scenario: Scenario, options: Options) -> None:
+        self.mapper = Mapper(name, scenario)
+        self.recent = RecentKeys()
+        self._scenario, self._options = scenario, options
+        # A recorded answer was given before we saw the event, and may itself lie under a hidden path.
+        self._hidden = pruning(() if scenario.agent.recorded else (*scenario.fields.production, *scenario.hide))
+
+    def events(self, admitted: Admitted) -> Iterator[list[Event]]:
+        """The agent's to keep and to change. Draw one batch to its end before the next.
+
+        They are decoded in handfuls, as the agent gets to them: a whole batch of objects outgrows the processor's
+        cache, and every later pass over it then costs several times as much.
+        """
+        batch, hidden = admitted.batch, self._hidden
+        for start in range(0, len(batch), _HANDFUL):
+            few = batch.part(start, start + _HANDFUL)
+            mapped = self.mapper.map(few)
+            fates = self._fates(few, mapped)
+            admitted.fates += fates
+            admitted.rejected |= {start + i: why for i, why in mapped.rejected.items() if fates[i] == Fate.REJECTED}
+            events = self._record(admitted, mapped, start, [not fate for fate in fates] if any(fates) else None)
+            prune(events, hidden)
+            yield events
+
+    def _fates(self, batch: Batch, mapped: Mapped) -> list[int]:
+        unasked = dict.fromkeys(mapped.rejected, Fate.REJECTED) | dict.fromkeys(batch.skipped, Fate.SKIPPED)
+        if (share := self._scenario.agent.sample) < 1:
+            outside = outside_share(mapped.order_ids if self._scenario.fields.id else None, mapped.keys, share)
+            unasked = dict.fromkeys(outside, Fate.SKIPPED) | unasked
+        rest = [i for i in range(len(batch)) if i not in unasked] if unasked else range(len(batch))
+        keys = [mapped.keys[i] for i in rest] if unasked else mapped.keys
+        unasked |= {rest[repeat]: Fate.DUPLICATE for repeat in self.recent.repeats(keys)}
+        fates = [Fate.EVALUATED.value] * len(batch)
+        for i, fate in unasked.items():
+            fates[i] = fate
+        return fates
+
+    def _record(self, admitted: Admitted, mapped: Mapped, start: int, mask: list[bool] | None) -> Any:
+        def kept(values: Any) -> Any:
+            return values if mask is None else list(compress(values, mask))
+
+        indices = kept(range(start, start + len(mapped.events)))
+        if parents := admitted.batch.traceparents:
+            admitted.traceparents |= {
+                row: parents[i] for row, i in enumerate(indices, len(admitted.keys)) if i in parents
+            }
+        admitted.indices += indices
+        admitted.keys += kept(mapped.keys)
+        admitted.times += kept(mapped.times)
+        admitted.order_ids += kept(mapped.order_ids)
+        admitted.cities += kept(mapped.cities)
+        admitted.segments += kept(mapped.segments)
+        admitted.production += kept(mapped.production)
+        admitted.menus += self._options.menus(kept(mapped.candidates))
+        return kept(mapped.events)
