@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 import orjson
+import psutil
 
 from benchmarks.workload import POOLS
 from tests.support.project import COMMAND, ROOT
@@ -34,6 +35,10 @@ class Cost:
     wall: float
     megabytes: float
     output: str
+
+
+def cpu_seconds(process):
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
 def wait(process, started, output=""):

@@ -7,18 +7,17 @@ import sys
 import time
 
 import orjson
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.events import events
-from benchmarks.harness import ENVIRONMENT, SCENARIO, measure, replay, row, write_events
+from benchmarks.harness import ENVIRONMENT, SCENARIO, cpu_seconds, measure, replay, row, write_events
 from tests.support.project import COMMAND, free_port
 
 
 def run(project, count, seed):
-    count //= 5
+    count //= 10
     folder = project.folder
     file = write_events(folder / "events.jsonl", events(count, seed))
     project.configure(SCENARIO)
@@ -63,11 +62,11 @@ def run(project, count, seed):
     project.configure(SCENARIO)
     service, lines = project.serve(), file.read_bytes().splitlines()
     for size, requests in ((1, 200), (2000, count // 2000 - 1)):
-        started, cpu = time.monotonic(), sum(psutil.Process(service.process.pid).cpu_times()[:2])
+        started, cpu = time.monotonic(), cpu_seconds(service.process)
         for _ in range(requests):
             body, lines = b"\n".join(lines[:size]), lines[size:]
             assert orjson.loads(service.request("POST", "/v1/events/dispatch", body)[1])["evaluated"] == size
-        cpu = (sum(psutil.Process(service.process.pid).cpu_times()[:2]) - cpu) / requests / size * 1e6
+        cpu = (cpu_seconds(service.process) - cpu) / requests / size * 1e6
         yield row(
             f"POST of {size:,}, no Kafka",
             f"{(time.monotonic() - started) / requests * 1e3:.0f} ms; {cpu:,.0f} µs an event",

@@ -8,11 +8,10 @@ import time
 from datetime import datetime
 
 import orjson
-import psutil
 from aiokafka import AIOKafkaProducer
 
 from benchmarks.events import events
-from benchmarks.harness import ENVIRONMENT, SCENARIO, row, wait
+from benchmarks.harness import ENVIRONMENT, SCENARIO, cpu_seconds, row, wait
 from tests.support.project import ROOT, eventually
 from tests.support.topics import local_kafka, new_topic
 
@@ -27,18 +26,25 @@ def run(project, count, seed):
 
         project.configure(SCENARIO | {"topic": topic, "start": "earliest"}, kafka=kafka, store="live")
         service = project.serve()
+
+        def progress():
+            return service.metric('shadowlane_events_total{fate="evaluated"'), cpu_seconds(service.process)
+
+        eventually(lambda: progress()[0] > 0, True)
+        first, first_cpu = progress()
         eventually(lambda: service.metric('shadowlane_stored_rows_total{kind="decisions"}'), count, 900, pause=1)
+        ours = (count - first) / (cpu_seconds(service.process) - first_cpu)
         sums = "SELECT sum(evaluated) AS evaluated, sum(diverged) AS diverged FROM windows"
         eventually(lambda: project.sql(sums), [{"evaluated": count, "diverged": diverged}], pause=1)
         service.process.send_signal(signal.SIGTERM)
         cost = wait(service.process, time.monotonic())
-        ours = count / cost.cpu
         yield row("Through Kafka, all roles", f"{ours:,.0f} events a CPU-second")
+        yield row("The same, start-up and shutdown counted", f"{count / cost.cpu:,.0f}")
         yield row("Through Kafka, peak memory", f"{cost.megabytes:.0f} MB", "1,500 MB", cost.megabytes < 1500)
 
         peers = [
-            ("Quix Streams window", ROOT / ".cache/peers/bin/python", "quix", [], count // 3, 3),
-            ("Plain Faust table", sys.executable, "faust_table", [PARTITIONS], count // 15, 15),
+            ("Quix Streams window", ROOT / ".cache/peers/bin/python", "quix", [], count // 5, 3),
+            ("Plain Faust table", sys.executable, "faust_table", [PARTITIONS], count // 25, 15),
         ]
         for name, python, module, more, enough, target in peers:
             command = [python, "-m", f"benchmarks.peers.{module}", brokers, topic, project.folder / module, *more]
@@ -60,12 +66,12 @@ async def fill(brokers, topic, all_events):
 
 
 def steady_rate(command, enough):
-    """A peer's events for each CPU-second after its first thousand, so its start-up is free where ours is counted."""
+    """A peer's events for each CPU-second, from its first output on."""
     with subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.PIPE) as peer:
         try:
             samples = []
             for line in peer.stdout:
-                samples.append((int(line), sum(psutil.Process(peer.pid).cpu_times()[:2])))
+                samples.append((int(line), cpu_seconds(peer)))
                 if samples[-1][0] >= max(enough, 2000):
                     break
         finally:

@@ -1,6 +1,6 @@
 """Calls the evaluation core directly."""
 
-from shadowlane.agents.protocol import Questions, Replies, snapshot
+from shadowlane.agents.protocol import Questions, Replies, restore, snapshot
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import Batch
@@ -29,7 +29,7 @@ def evaluator(name="test", **scenario):
 def evaluate(events, decide=lambda event: event["answer"], using=None, batch=None, now_us=NOW_US, **scenario):
     using = using or evaluator(**scenario)
     admitted, questions = using.prepare(batch or batch_of(events))
-    answers = [snapshot(decide(event)) for event in questions.events()]
+    answers = restore([snapshot(decide(event)) for event in questions.events()])
     return using.conclude(admitted, Replies(answers, [0.001] * len(answers)), now_us)
 
 

@@ -19,7 +19,8 @@ from shadowlane.transport.topics import Topic, started
 
 log = logging.getLogger(__name__)
 
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS = 2.0
+_LAST_SECONDS = 0.5
 
 
 @asynccontextmanager
@@ -27,9 +28,9 @@ async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIter
     consumer = new_consumer(kafka, "sink")
     consumer.subscribe([topic.named(kafka) for topic in (Topic.DECISIONS, Topic.AUDITS, Topic.WINDOWS)])
 
-    async def one_round() -> None:
+    async def one_round(seconds: float) -> None:
         offsets: dict[TopicPartition, int] = {}
-        deadline = time.monotonic() + _FLUSH_SECONDS
+        deadline = time.monotonic() + seconds
         while not writer.full and (left := deadline - time.monotonic()) > 0:
             for partition, records in (await consumer.getmany(timeout_ms=left * 1000, max_records=20)).items():
                 offsets[partition] = records[-1].offset + 1
@@ -46,8 +47,8 @@ async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIter
     async def work(stop: asyncio.Event) -> None:
         while not stop.is_set():
             health.beat("the sink")
-            await one_round()
-        await one_round()  # for what the roles that stopped before us published last
+            await one_round(_FLUSH_SECONDS)
+        await one_round(_LAST_SECONDS)  # for what the roles that stopped before us published last
 
     async with started(consumer, kafka), background(work):
         yield

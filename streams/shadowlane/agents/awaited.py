@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from shadowlane.agents.protocol import Failure, Questions, Replies, snapshot
+from shadowlane.agents.protocol import Failure, Questions, Replies, restore, snapshot
 from shadowlane.agents.slots import Slots
 from shadowlane.intake.paths import Event
 
@@ -25,7 +25,8 @@ class AsyncAgent:
                     raise  # the deadline or a shutdown, not the agent's own doing
                 return Failure.crash(error)
 
-        return Replies(*await self._slots.run(len(events), call))
+        snapshots, seconds = await self._slots.run(len(events), call)
+        return Replies(restore(snapshots), seconds)
 
     def saturated(self) -> bool:
         return self._slots.saturated()

@@ -14,7 +14,7 @@ from contextlib import suppress
 from operator import length_hint
 from typing import Any
 
-from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, snapshot
+from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, restore, snapshot
 from shadowlane.intake.paths import Event
 
 _TICK = 0.01
@@ -90,7 +90,7 @@ class PlainAgent:
             self._jobs.remove(job)
         if job.bug:
             raise job.bug
-        return Replies(job.answers[: job.drawn], job.seconds[: job.drawn])
+        return Replies(restore(job.answers[: job.drawn]), job.seconds[: job.drawn])
 
     def saturated(self) -> bool:
         return sum(job.waiting() for job in self._jobs) >= self._concurrency

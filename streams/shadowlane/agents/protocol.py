@@ -1,7 +1,7 @@
 """What every kind of agent gives back."""
 
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -73,8 +73,8 @@ class Agent(Protocol):
     async def close(self) -> None: ...
 
 
-def snapshot(answer: Any) -> Any:
-    """A JSON copy of a Python agent's answer, which the agent can no longer change."""
+def snapshot(answer: Any) -> str | Failure:
+    """A Python agent's answer as JSON text, which the agent can no longer change."""
     try:
         text = orjson.dumps(answer)
     except orjson.JSONEncodeError:
@@ -82,7 +82,12 @@ def snapshot(answer: Any) -> Any:
             text = orjson.dumps(answer, _plain_value, _LENIENT)
         except orjson.JSONEncodeError as error:
             return Failure(ErrorKind.MALFORMED, f"the answer is not JSON: {error}")
-    return orjson.loads(text) if len(text) <= MAX_ANSWER_BYTES else OVERSIZED_ANSWER
+    return text.decode() if len(text) <= MAX_ANSWER_BYTES else OVERSIZED_ANSWER
+
+
+def restore(snapshots: Iterable[str | Failure]) -> list[Any]:
+    """Left until the batch is done: objects made between the calls would fragment the memory that events reuse."""
+    return [orjson.loads(each) if type(each) is str else each for each in snapshots]
 
 
 def _plain_value(value: Any) -> Any:

@@ -48,20 +48,22 @@ def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequ
     if replies.seconds and max(replies.seconds) > timeout:
         failures = {i: Failure.timeout(timeout) for i, took in enumerate(replies.seconds) if took > timeout}
     answers = replies.answers
-    if set(map(type, answers)) - {dict} or too_deep(answers):
+    if set(map(type, answers)) - {dict}:
         answers = list(answers)
         for i, answer in enumerate(answers):
             if type(answer) is Failure:
                 failures.setdefault(i, answer)
             elif type(answer) is not dict:
                 malformed(i, f'the answer is {reprlib.repr(answer)}; it must be an object, as {{"choice": ...}}')
-            elif too_deep([answer]):
-                malformed(i, "the answer is nested deeper than the limit of 64 levels")
             else:
                 continue
             answers[i] = _NOTHING
 
     choices = [answer.get("choice") for answer in answers]
+    if too_deep(choices):
+        for i in (i for i, choice in enumerate(choices) if too_deep([choice])):
+            malformed(i, "the choice is nested deeper than the limit of 64 levels")
+            choices[i] = None
     texts = as_texts(choices)
     if "" in texts or max(map(len, texts), default=0) * 4 > MAX_DECISION_BYTES:
         for i, text in enumerate(texts):

@@ -70,7 +70,7 @@ def _as_json(value: Any) -> bytes:
     try:
         # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
         return b"" if type(value) is Failure else bytes(memoryview(orjson.dumps(value)))
-    except orjson.JSONEncodeError:  # too deep, which the audit's error already says
+    except orjson.JSONEncodeError:  # nested hundreds of levels deep
         return b""
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
-BATCH_EVENTS = 2000
+BATCH_EVENTS = 6000
 BATCH_BYTES = 4 << 20
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 

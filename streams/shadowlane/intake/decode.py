@@ -2,8 +2,10 @@
 
 import gc
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import orjson
 
 from shadowlane.intake.batch import MAX_DEPTH, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
@@ -27,13 +29,22 @@ def decode(payloads: Sequence[bytes], rejected: dict[int, Rejection]) -> list[Ev
         except orjson.JSONDecodeError as error:
             rejected[len(events)] = _explain(error, payloads[len(events)])
             events.append({})
-    if set(map(type, events)) - {dict} or too_deep(events):
+    if set(map(type, events)) - {dict} or too_deep([events[i] for i in _many_brackets(payloads)]):
         for i, event in enumerate(events):
             if type(event) is not dict:
                 rejected[i], events[i] = Rejection(Cause.BAD_JSON, f"not a JSON object; {_ONE_A_LINE}"), {}
             elif too_deep([event]):
                 rejected[i], events[i] = _TOO_DEEP, {}
     return events
+
+
+def _many_brackets(payloads: Sequence[bytes]) -> list[int]:
+    """The payloads that may open more brackets than the depth allows. Counting is far cheaper than walking."""
+    edges = np.array([0, *accumulate(map(len, payloads))])
+    text = np.frombuffer(b"".join(payloads), np.uint8)
+    opens = np.packbits((text | 0x20) == ord("{"))  # "[" differs from "{" in that one bit
+    before = np.concatenate([[0], np.bitwise_count(opens).cumsum(dtype=np.int32)])
+    return list(np.flatnonzero(before[(edges[1:] + 7) // 8] - before[edges[:-1] // 8] > MAX_DEPTH))
 
 
 def too_deep(level: list[Any]) -> bool:

@@ -23,7 +23,7 @@ def new_consumer(kafka: Kafka, group: str | None) -> Any:
         session_timeout_ms=SESSION_MS,
         heartbeat_interval_ms=1000,
         fetch_max_bytes=16 << 20,
-        max_partition_fetch_bytes=2 << 20,
+        max_partition_fetch_bytes=4 << 20,
     )
 
 
