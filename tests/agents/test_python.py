@@ -2,6 +2,7 @@ import asyncio
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -32,12 +33,13 @@ async def test_plain_calls_that_wait_overlap_across_batches_up_to_the_limit():
     def decide(n):
         inside.append(n)
         most.append(len(inside))
-        meeting.wait(30)  # passes only with 40 calls in flight
+        if n >= 10:
+            meeting.wait(30)  # passes only with 40 calls in flight
         inside.pop()
         return n
 
-    batches = [range(start, start + 10) for start in range(0, 120, 10)]
-    assert await ask(PlainAgent(decide, 60, 40), *batches) == list(range(120))
+    batches = [range(start, start + 10) for start in range(0, 130, 10)]
+    assert await ask(PlainAgent(decide, 60, 40), *batches) == list(range(130))
     assert max(most) == 40
 
 
@@ -65,10 +67,12 @@ async def test_the_deadline_does_not_count_time_in_the_queue():
 
 
 async def test_an_agent_that_computes_is_not_spread_over_threads_that_would_starve_it():
-    threads = set()
+    threads, loading = set(), threading.Lock()
 
     def decide(n):
         threads.add(threading.get_ident())
+        with loading:
+            time.sleep(0.3 * (n == 0))
         return sum(range(200_000)) and n
 
     assert await ask(PlainAgent(decide, 30, 256), range(300)) == list(range(300))
@@ -122,11 +126,25 @@ async def test_whatever_an_agent_raises_is_a_crash():
         assert await ask(agent, faults) == ["crash"] * 5 + ["fine"]
 
 
-async def test_a_hung_async_call_times_out():
+async def test_a_hung_async_call_times_out_even_if_it_ignores_cancellation():
+    release = asyncio.Event()
+
     async def decide(n):
-        return n or await asyncio.Future()
+        while not (n or release.is_set()):
+            with suppress(BaseException):
+                await release.wait()
+        return n
 
     assert await ask(AsyncAgent(decide, Slots(0.2, 1)), [1, 0, 2]) == [1, "timeout", 2]
+    release.set()
+
+
+async def test_async_calls_that_compute_do_not_spend_each_others_deadlines():
+    async def decide(n):
+        time.sleep(0.02)  # noqa: ASYNC251
+        return await asyncio.sleep(0.001, n)
+
+    assert await ask(AsyncAgent(decide, Slots(2, 256)), range(150)) == list(range(150))
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,13 @@ def test_scenarios_share_the_files_and_add_up(project):
     assert list(project.replay(orders(9), "--scenario", "one")["scenarios"]) == ["one"]
 
 
-def test_a_hung_function_does_not_keep_the_command_from_ending(project):
-    agent = "import time\ndef decide(e): return time.sleep(9999 * (e['order']['id'] == 'o1-3')) or {'choice': 1}"
+@pytest.mark.parametrize(
+    ("kind", "wait"), [("", "time.sleep(9999 * hang)"), ("async ", "await asyncio.to_thread(time.sleep, 9999 * hang)")]
+)
+def test_a_hung_function_does_not_keep_the_command_from_ending(project, kind, wait):
+    agent = (
+        f"import asyncio, time\n{kind}def decide(e): hang = e['order']['id'] == 'o1-3'; {wait}; return {{'choice': 1}}"
+    )
     project.configure({"fields": FIELDS, "agent": {"python": "agent:decide", "timeout": "1s"}}, agent)
     figures = project.replay(orders(20))["scenarios"]["dispatch"]
     assert (figures["evaluated"], figures["errors"][0]["kind"], figures["agent_errors"]) == (20, "timeout", 1)
@@ -92,6 +97,15 @@ def test_a_replay_that_cannot_be_right_says_why(project, fields, events, argumen
     project.configure(SCENARIO | {"fields": FIELDS | fields}, AGENT)
     done = project.run("replay", project.write("a.jsonl", as_lines(events)), "--json", *arguments, code=code)
     assert (message in done.stderr, done.stdout) == (True, "")
+
+
+def test_a_typo_in_compare_only_is_an_error_and_one_in_hide_a_warning(project):
+    scenario = SCENARIO | {"fields": FIELDS | {"production": "dispatch"}, "hide": ["scores.pool_Z"]}
+    project.configure(scenario | {"compare": {"only": ["pool", "pools"]}}, AGENT)
+    warning, error = project.run("replay", project.write("a.jsonl", as_lines(orders(3))), code=1).stderr.splitlines()
+    assert (warning[:8], error[:6]) == ("warning:", "error:")
+    assert "hide.0: no event has 'scores.pool_Z'" in warning
+    assert "compare.only.1: no event has 'dispatch.pools'. Did you mean 'dispatch.pool'?" in error
 
 
 def test_repeats_too_far_apart_to_remember_are_still_dropped(project, monkeypatch):

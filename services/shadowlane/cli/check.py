@@ -90,10 +90,10 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     if not batch:
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
-    mapper = pipeline.evaluator.admission.mapper
-    mapper.map(batch)
-    for key, message in mapper.unseen().items():
-        findings.append(Finding(name, False, f"{config.where('scenarios', name, *key.split('.'))}: {message}"))
+    pipeline.evaluator.admission.mapper.map(batch)
+    findings += [
+        Finding(name, harmless, f"warning: {text}" if harmless else text) for harmless, text in pipeline.unseen()
+    ]
     chunk = await pipeline.evaluate(batch.part(0, _SHOWN))
     findings += [
         Finding(name, False, "rejected {source}:{offset} as {cause}: {detail}".format(**letter))

@@ -1,5 +1,7 @@
 """The commands and their flags. Each imports its work when it runs, so that `--help` is quick."""
 
+import atexit
+import os
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -24,13 +26,20 @@ _scenario = click.option("--scenario", metavar="NAME", help="Only this scenario.
 
 
 def main() -> None:
+    code = 0
     try:
         commands(prog_name="shadowlane")
+    except SystemExit as done:
+        code = int(done.code or 0)
     except ShadowlaneError as error:
         from shadowlane.cli.output import printable
 
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        sys.exit(error.exit_code)
+        code = error.exit_code
+    # An ordinary exit would wait for any thread that an agent left hanging.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(code)
 
 
 def _begin(as_json: bool, service: bool = False) -> "Output":

@@ -8,6 +8,8 @@ from typing import Any
 import orjson
 from rich.cells import cell_len
 
+from shadowlane.errors import ShadowlaneError
+
 
 class Output:
     def __init__(self, as_json: bool) -> None:
@@ -24,8 +26,13 @@ class Output:
         self._write(text.encode(errors="backslashreplace"))
 
     def _write(self, data: bytes) -> None:
-        self.stream.write(data + b"\n")
-        self.stream.flush()
+        try:
+            self.stream.write(data + b"\n")
+            self.stream.flush()
+        except BrokenPipeError:
+            raise  # the reader has had enough, and click ends quietly
+        except OSError as error:
+            raise ShadowlaneError(f"cannot write the result: {error.strerror}") from None
 
 
 def printable(text: str) -> str:

@@ -113,10 +113,10 @@ class _Service:
 
             await enter(faust_monitor(kafka, partitions, publisher))
         for pipeline in self._topic_pipelines:
-            outlet = reported(to_kafka(publisher), pipeline, config)
+            outlet = reported(to_kafka(publisher), pipeline)
             await enter(mirror_topic(kafka, config.scenarios[pipeline.name], pipeline, outlet, self.health))
         for pipeline, mirror in self._request_mirrors.items():
-            await enter(mirror.running(reported(to_kafka(publisher), pipeline, config)))
+            await enter(mirror.running(reported(to_kafka(publisher), pipeline)))
 
     async def _start_alone(self, store: Store) -> None:
         config = self._config
@@ -129,4 +129,4 @@ class _Service:
             pipeline.evaluator.admission.recent.repeats(
                 await patiently(blocking, latest_keys, store, pipeline.name, HORIZON)
             )
-            await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline, config)))
+            await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline)))

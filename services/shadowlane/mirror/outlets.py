@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from shadowlane.config.service import Config
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.mirror.pipeline import Outlet, Pipeline
 from shadowlane.runtime import metrics
@@ -33,7 +32,7 @@ def to_kafka(publisher: Publisher) -> Outlet:
     return outlet
 
 
-def reported(outlet: Outlet, pipeline: Pipeline, config: Config) -> Outlet:
+def reported(outlet: Outlet, pipeline: Pipeline) -> Outlet:
     """Also counts the output in the metrics, and logs what an operator should know of."""
 
     async def reporting(scenario: str, output: Sequence[Chunk | Mark]) -> None:
@@ -42,7 +41,7 @@ def reported(outlet: Outlet, pipeline: Pipeline, config: Config) -> Outlet:
             metrics.observe(scenario, chunk)
             for cause in chunk.dead_letters["cause"].unique().to_pylist():
                 log.warning("%s: events were rejected as %s; see the dead_letters view", scenario, cause)
-            for key, message in pipeline.evaluator.admission.mapper.unseen().items():
-                log.error("%s: %s", config.where("scenarios", scenario, *key.split(".")), message)
+            for harmless, message in pipeline.unseen():
+                log.log(logging.WARNING if harmless else logging.ERROR, "%s", message)
 
     return reporting

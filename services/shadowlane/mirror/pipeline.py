@@ -40,7 +40,7 @@ class Pipeline:
 
     def __init__(self, config: Config, name: str) -> None:
         scenario = config.scenarios[name]
-        self.name = name
+        self.name, self._config = name, config
         self.evaluator = Evaluator(name, scenario, SamplingPolicy.load(scenario.sampling), socket.gethostname())
         self.agent = load_agent(config, name)
         per_call = scenario.agent.batch_size if scenario.agent.batch_url else 1
@@ -85,6 +85,13 @@ class Pipeline:
         pace = len(batch) / max(time.monotonic() - started, 1e-6)
         self.appetite = max(self._fewest, min(int(pace * _BATCH_SECONDS), BATCH_EVENTS))
         return self.evaluator.conclude(admitted, replies, now_us())
+
+    def unseen(self) -> list[tuple[bool, str]]:
+        """For each configured path that no event has had: whether the results stand without it, and a message."""
+        return [
+            (key.startswith("hide."), f"{self._config.where('scenarios', self.name, *key.split('.'))}: {message}")
+            for key, message in self.evaluator.admission.mapper.unseen().items()
+        ]
 
     def _enqueue(
         self, result: asyncio.Future[Chunk] | asyncio.Future[Mark], events: int, size: int

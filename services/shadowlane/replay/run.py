@@ -1,5 +1,6 @@
 """Evaluates files into a new generation, sums it in event-time order, and only then gives it the run's name."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
@@ -21,6 +22,8 @@ from shadowlane.store.summary import summarise
 from shadowlane.store.writer import LIVE, Run, Writer
 from shadowlane.windows.monitor import Mark
 from shadowlane.windows.sums import MINUTE, SUMMED_COLUMNS, Windows, tally
+
+log = logging.getLogger(__name__)
 
 _FOR_EVER = 2**62
 
@@ -90,11 +93,10 @@ class _Replay:
         """A run that says nothing true about the agent is not kept, and replaces no other."""
         if not read:
             raise ShadowlaneError("there are no events to replay")
-        problems = [
-            f"{self._config.where('scenarios', pipeline.name, *key.split('.'))}: {message}"
-            for pipeline in pipelines
-            for key, message in pipeline.evaluator.admission.mapper.unseen().items()
-        ]
+        problems = []
+        for pipeline in pipelines:
+            for harmless, message in pipeline.unseen():
+                log.warning("%s", message) if harmless else problems.append(message)
         if unread := [pipeline.name for pipeline in pipelines if self._fates[pipeline.name, Fate.REJECTED] == read]:
             problems.append(f"{', '.join(unread)}: all {read:,} events were rejected")
             problems += [

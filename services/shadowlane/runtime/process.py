@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -21,12 +22,23 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     gc.freeze()
     gc.set_threshold(200_000, 10, 10)
     try:
-        return uvloop.run(main)
+        return _complete(main)
     except BaseExceptionGroup as group:
         first: BaseException = group
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
         raise first from None
+
+
+def _complete(main: Coroutine[Any, Any, T]) -> T:
+    # Not asyncio.run, which would end by waiting for every task and thread that an agent left hanging.
+    loop = uvloop.new_event_loop()
+    task = loop.create_task(main)
+    loop.add_signal_handler(signal.SIGINT, task.cancel)
+    try:
+        return loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
 
 
 def now_us() -> int:

@@ -7,7 +7,8 @@ import asyncio
 import socket
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, suppress
 
 import orjson
 
@@ -19,17 +20,19 @@ from shadowlane.store.migrations import open_store
 from shadowlane.store.query import read_only_query
 from shadowlane.transport.patience import patiently
 
+_QUERY_SECONDS = 60
+
 
 @asynccontextmanager
 async def shared_store(config: Config) -> AsyncIterator[Store]:
     """Opens the store for the service, and answers queries for as long as it is open."""
-    one_at_a_time = asyncio.Lock()  # so that queries cannot take every thread from the inserts
+    # Threads of their own, so that a slow query holds up neither an insert nor a stop.
+    threads, loop = ThreadPoolExecutor(4, thread_name_prefix="query"), asyncio.get_running_loop()
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         sql = (await reader.read()).decode(errors="replace")
         try:
-            async with one_at_a_time:
-                reply = await blocking(read_only_query, store, sql)
+            reply = await loop.run_in_executor(threads, read_only_query, store, sql, _QUERY_SECONDS)
         except ShadowlaneError as error:
             reply = orjson.dumps({"refused": str(error)})
         with suppress(ConnectionError):
@@ -42,8 +45,7 @@ async def shared_store(config: Config) -> AsyncIterator[Store]:
         listener.listen()
         store = await patiently(blocking, open_store, config, "run", path)
         try:
-            async with await asyncio.start_unix_server(answer, sock=listener):
+            with closing(await asyncio.start_unix_server(answer, sock=listener)):
                 yield store
         finally:
-            async with one_at_a_time:
-                store.close()
+            store.close()

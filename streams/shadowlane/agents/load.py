@@ -26,7 +26,7 @@ def load_agent(config: Config, scenario: str) -> Agent:
 
         return HttpAgent(agent, slots)
     decide = _import(agent.python, config, config.where("scenarios", scenario, "agent", "python"))
-    if inspect.iscoroutinefunction(inspect.unwrap(decide)) or inspect.iscoroutinefunction(type(decide).__call__):
+    if inspect.iscoroutinefunction(decide) or inspect.iscoroutinefunction(type(decide).__call__):
         return AsyncAgent(decide, slots)
     return PlainAgent(decide, agent.timeout, agent.concurrency)
 

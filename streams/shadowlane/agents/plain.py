@@ -18,6 +18,7 @@ from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, r
 from shadowlane.intake.paths import Event
 
 _TICK = 0.01
+_FIRST_THREADS = 16
 _SPARE_THREADS = 256
 _PENDING: Any = object()
 
@@ -69,6 +70,7 @@ class PlainAgent:
         self._decide, self._timeout, self._concurrency = decide, timeout, concurrency
         self._jobs: list[_Job] = []
         self._watcher: asyncio.Task[None] | None = None
+        self._proven = False
         self._hung: list[threading.Thread] = []
         self._changed = threading.Condition()  # guards the three below
         self._queue: deque[_Job] = deque()
@@ -88,6 +90,7 @@ class PlainAgent:
             await job.done
         finally:
             self._jobs.remove(job)
+        self._proven = self._proven or bool(job.drawn)
         if job.bug:
             raise job.bug
         return Replies(restore(job.answers[: job.drawn]), job.seconds[: job.drawn])
@@ -145,13 +148,18 @@ class PlainAgent:
 
     async def _watch(self) -> None:
         while self._jobs:
-            wall, cpu = time.perf_counter(), time.process_time()
+            before = time.perf_counter(), time.process_time(), time.thread_time()
             await asyncio.sleep(_TICK)
-            elapsed, busy = time.perf_counter() - wall, time.process_time() - cpu
-            # More threads help only an agent that waits. One that computes would just miss its deadlines.
-            if self._queue and busy < _TICK / 2 and elapsed < _TICK * 1.4:
-                self._width = min(self._width * 4, self._concurrency)
-            elif elapsed > _TICK * 10 and busy > elapsed * 0.8:
+            after = time.perf_counter(), time.process_time(), time.thread_time()
+            elapsed, everyone, loop = (b - a for a, b in zip(before, after, strict=True))
+            # More threads help only an agent that waits. One that computes would just miss its deadlines, and until
+            # a call has ended, the agent may only be waiting for its model to load.
+            if self._queue and everyone - loop < _TICK / 3 and elapsed - loop < _TICK * 1.4:
+                self._proven = self._proven or any(any(job.seconds) for job in self._jobs)
+                self._width = min(
+                    self._width * 4, self._concurrency if self._proven else _FIRST_THREADS, self._concurrency
+                )
+            elif elapsed > _TICK * 10 and everyone - loop > elapsed * 0.8:
                 self._width = max(self._width // 2, 1)
             for job in self._jobs:
                 self._expire(job)

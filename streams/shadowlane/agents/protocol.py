@@ -1,5 +1,6 @@
 """What every kind of agent gives back."""
 
+import inspect
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -81,6 +82,9 @@ def snapshot(answer: Any) -> str | Failure:
         try:
             text = orjson.dumps(answer, _plain_value, _LENIENT)
         except orjson.JSONEncodeError as error:
+            if inspect.iscoroutine(answer):
+                answer.close()
+                return Failure(ErrorKind.MALFORMED, "the function returned a coroutine; declare it `async def`")
             return Failure(ErrorKind.MALFORMED, f"the answer is not JSON: {error}")
     return text.decode() if len(text) <= MAX_ANSWER_BYTES else OVERSIZED_ANSWER
 

@@ -4,6 +4,7 @@ import difflib
 import re
 import zoneinfo
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -45,6 +46,8 @@ def _check_zone(name: str) -> str:
 
 
 def _by_city(value: Any) -> Any:
+    if value is None:
+        raise ValueError("is empty; name a zone, such as Asia/Shanghai")
     if isinstance(value, dict) and "default" not in value:
         raise ValueError("a map by city needs a `default` zone; add one")
     return value if isinstance(value, dict) else {"default": value}
@@ -139,6 +142,11 @@ class AgentConfig(Section):
             raise ValueError("needs one of python, url, batch_url or recorded")
         if len(given) > 1:
             raise mistake(given[1], f"cannot be used with `{given[0]}`; keep one")
+        if (url := self.url or self.batch_url) and url.username:
+            if "authorization" in map(str.lower, self.headers):
+                raise mistake(given[0], "has a user, and `headers` has Authorization; keep one")
+            if not unquote(f"{url.username}{url.password}").isascii():
+                raise mistake(given[0], "its user and password must be ASCII; or set an Authorization header")
         return self
 
 

@@ -15,7 +15,9 @@ def parse_duration(text: object) -> float:
     match = re.match(_DURATION, str(text).strip())
     if not match:
         raise ValueError(f"{text!r} is not a duration; write a number and a unit, such as 200ms, 2s, 5m, 6h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    if (seconds := float(match[1]) * _SECONDS[match[2]]) > 3650 * _SECONDS["d"]:
+        raise ValueError(f"{text!r} is over the limit of 3650d")
+    return seconds
 
 
 def parse_percent(text: str) -> float | None:
@@ -32,7 +34,7 @@ def _parse_share(value: Any) -> float:
 
 def _parse_days(value: Any) -> int:
     days = parse_duration(value) / _SECONDS["d"]
-    if not days.is_integer() or not 1 <= days <= 3650:
+    if not days.is_integer() or days < 1:
         raise ValueError(f"{value!r} is not a retention; write whole days from 1d to 3650d")
     return int(days)
 

@@ -63,4 +63,6 @@ def _explain(error: orjson.JSONDecodeError, payload: bytes) -> Rejection:
         return _TOO_DEEP
     text = payload.strip()
     hint = "" if text.startswith(b"{") and text != b"{" and not text.endswith(b"},") else f"; {_ONE_A_LINE}"
+    if b"}\r{" in text:
+        hint = "; save the file with LF or CRLF line ends"
     return Rejection(Cause.BAD_JSON, f"not valid JSON: {error.msg} at character {error.pos + 1}{hint}")

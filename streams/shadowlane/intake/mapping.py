@@ -10,10 +10,10 @@ from typing import Any
 import orjson
 from xxhash import xxh3_64_intdigest as digest
 
-from shadowlane.config.scenario import EventOptions, Scenario
+from shadowlane.config.scenario import PLAIN, EventOptions, Scenario
 from shadowlane.intake.batch import Batch, Cause, Rejection
 from shadowlane.intake.decode import decode
-from shadowlane.intake.paths import ABSENT, Event, column, leaves, lookup
+from shadowlane.intake.paths import Event, column, has, leaves
 from shadowlane.intake.times import TimeReader
 
 MAX_LABEL = 256
@@ -58,6 +58,12 @@ class Mapper:
         recorded = (scenario.agent.recorded,) if scenario.agent.recorded else ()
         wanted = {f"fields.{key}": paths for key, paths in scenario.fields}
         wanted |= {"options.field": self._candidates, "agent.recorded": recorded}
+        if isinstance(listed := scenario.options, EventOptions):
+            inner = {"options.id": listed.id, "options.group": listed.group}
+            wanted |= {key: (f"{listed.field}.{path}",) for key, path in inner.items() if path}
+        for i, only in enumerate(scenario.compare.only):
+            wanted[f"compare.only.{i}"] = tuple(f"{p}.{only}" for p in scenario.fields.production if only != PLAIN)
+        wanted |= {f"hide.{i}": (path,) for i, path in enumerate(scenario.hide)}
         self._unseen = {key: paths for key, paths in wanted.items() if paths}
         self._found: dict[str, None] = {}
 
@@ -76,7 +82,7 @@ class Mapper:
             return values
 
         def labels(paths: Sequence[str]) -> list[str]:
-            return _labels(column(events, paths), paths, rejected) if paths else [""] * len(events)
+            return _labels(column(events, paths), paths, rejected)
 
         if fields.id:
             order_ids = required("fields.id", fields.id, labels(fields.id), "")
@@ -92,7 +98,11 @@ class Mapper:
                 rejected.setdefault(i, Rejection(Cause.MISSING_FIELD, f"no list at {''.join(self._candidates)}"))
         production = column(events, fields.production)
         _limit_production(production, batch.payloads, rejected)
-        keys = self._keys(batch, events, labels(fields.event_id), order_ids)
+        # A fraction has lost its spelling (1.1 or 1.10), so it identifies nothing and the content decides.
+        event_ids = column(events, fields.event_id)
+        if float in set(map(type, event_ids)):
+            event_ids = [None if type(each) is float and each % 1 else each for each in event_ids]
+        keys = self._keys(batch, events, _labels(event_ids, fields.event_id, rejected), order_ids)
         return Mapped(events, rejected, keys, times, order_ids, cities, labels(fields.segment), production, candidates)
 
     def unseen(self) -> dict[str, str]:
@@ -111,7 +121,7 @@ class Mapper:
 
     def _survey(self, events: list[Event]) -> None:
         for key, paths in list(self._unseen.items()):
-            if any(lookup(event, path) is not ABSENT for event in events for path in paths):
+            if any(has(events, path) for path in paths):
                 del self._unseen[key]
         for event in islice(filter(None, events), 20) if self._unseen else ():
             room = max(0, _LISTED_FIELDS - len(self._found))
@@ -135,6 +145,8 @@ class Mapper:
 def _labels(values: list[Any], paths: Sequence[str], rejected: dict[int, Rejection]) -> list[str]:
     if set(map(type, values)) <= {str} and max(map(len, values), default=0) <= MAX_LABEL:
         return values
+    if not paths:
+        return [""] * len(values)
     labels = list(map(as_label, values))
     for i, label in enumerate(labels):
         if label is None:

@@ -77,10 +77,25 @@ def prune(values: list[Any], plan: Pruning) -> None:
             each[int(key)] = None
 
 
+def has(values: list[Any], path: str) -> bool:
+    """Whether any of the values has the path, which may pass through the items of a list."""
+    keys, objects = path.split("."), [each for each in values if type(each) is dict]
+    lists = [each for each in values if type(each) is list]
+    if lists and (any(lookup(each, path) is not ABSENT for each in lists) or has(list(chain(*lists)), path)):
+        return True
+    for split in range(1, len(keys)):
+        head = ".".join(keys[:split])
+        if (beneath := [each[head] for each in objects if head in each]) and has(beneath, ".".join(keys[split:])):
+            return True
+    return any(path in each for each in objects)
+
+
 def leaves(event: Event, prefix: str = "") -> Iterator[str]:
     """Every path of an event that does not lead to a further object."""
     for key, value in event.items():
         if type(value) is dict and value:
             yield from leaves(value, f"{prefix}{key}.")
+        elif type(value) is list and value and type(value[0]) is dict:
+            yield from leaves(value[0], f"{prefix}{key}.")
         else:
             yield prefix + key

@@ -51,7 +51,7 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
             if not any(map(str.strip, row)):
                 continue
             if len(row) < len(header) or any(row[len(header) :]):
-                raise csv.Error(f"{len(row)} cells, where the header {top.strip()[:60]!r} has {len(header)}")
+                raise csv.Error(f"{len(row)} cells, where the header on top, {top.strip()[:60]!r}, has {len(header)}")
             if max(map(len, row)) > 64:  # keep long text out of the cache
                 yield lines.taken[0][0], to_json([cell.__wrapped__(text) for text in row]), None
             else:

@@ -17,7 +17,7 @@ _SETTINGS = {
 _VIEWS = "decisions, audits, windows, totals, dead_letters and runs"
 
 
-def read_only_query(store: Store, sql: str) -> bytes:
+def read_only_query(store: Store, sql: str, seconds: int = 0) -> bytes:
     """The result as JSON: `meta` lists the columns, and `data` has a list of values for each row."""
     try:
         # The engine's own printer takes exactly one statement, and puts each clause on a line of its own.
@@ -26,7 +26,7 @@ def read_only_query(store: Store, sql: str) -> bytes:
             raise UsageError("only a query that reads is allowed, such as SELECT, SHOW or DESCRIBE")
         if re.search(r"^\s*(INTO OUTFILE|FORMAT) ", statement, re.MULTILINE):
             raise UsageError("leave out INTO OUTFILE and FORMAT; use --json, and redirect the output")
-        with closing(store.connect(_SETTINGS)) as client, store.errors():
+        with closing(store.connect({"max_execution_time": seconds} | _SETTINGS)) as client, store.errors():
             return client.raw_query(statement, fmt="JSONCompact")
     except StoreError as error:
         message = str(error).removeprefix(f"ClickHouse at {store.name}: ").partition(": In scope SELECT formatQuery")[0]
