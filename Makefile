@@ -26,7 +26,7 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: .venv/.dev .cache/peers/.installed
+bench: .venv/.bench .cache/peers/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 kafka:  ## Apache Kafka on 127.0.0.1:$(KAFKA_PORT)
@@ -42,6 +42,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 pins:  ## Resolve requirements/*.txt again; needs uv
 	$(COMPILE) pyproject.toml -o requirements/base.txt
 	$(COMPILE) pyproject.toml --group dev -c requirements/base.txt -o requirements/dev.txt
+	$(COMPILE) --group bench -c requirements/dev.txt -o requirements/bench.txt
 	$(COMPILE) requirements/peers.in -o requirements/peers.txt
 
 .venv/.base: requirements/base.txt
@@ -56,6 +57,10 @@ pins:  ## Resolve requirements/*.txt again; needs uv
 	@touch $@
 
 .venv/.dev: requirements/dev.txt .venv/.installed
+	@$(BIN)/python $(PIP) -r $<
+	@touch $@
+
+.venv/.bench: requirements/bench.txt .venv/.dev
 	@$(BIN)/python $(PIP) -r $<
 	@touch $@
 

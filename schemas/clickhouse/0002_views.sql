@@ -23,6 +23,8 @@ SELECT
     diff_fields,
     nullIf(toString(r.error), '') AS error,
     r.latency_us / 1000 AS latency_ms,
+    toString(r.mode) AS mode,
+    toString(r.route) AS route,
     r.audit != 'none' AS audited,
     nullIf(toString(r.audit), 'none') AS audit_class,
     nullIf(toString(r.agent_version), '') AS agent_version,

@@ -6,11 +6,13 @@ from tests.support.orders import AGENT, FIELDS, SCENARIO, orders
 from tests.support.project import as_lines, free_port
 
 
-def test_the_demo_runs_and_the_query_that_it_suggests_finds_the_regression(project):
+def test_the_demo_tells_of_promotion_a_regression_and_the_downgrade(project):
     printed = project.run("demo").stdout
-    assert "Divergence" in printed
-    rows = project.json(*shlex.split(printed[printed.index(" sql -c") :]))
-    assert max(rows, key=lambda row: row["diverged"])["hour"] in (17, 18, 19)
+    story = ["深圳: observe to weak", "深圳: weak to strong", "ALERT", "深圳: strong to weak"]
+    assert sorted(story, key=printed.index) == story
+    assert printed.count("strong to weak") == 1
+    (row,) = project.json(*shlex.split(printed[printed.index(" sql -c") :]))
+    assert (row["city"], "in 深圳" in row["evidence"]) == ("深圳", True)
 
 
 def test_check_shows_how_the_first_events_map(project):

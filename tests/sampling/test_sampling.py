@@ -1,8 +1,10 @@
 import math
+from collections import Counter
 
 import pytest
 
-from tests.support.core import evaluate, event
+from shadowlane.agents.protocol import Replies
+from tests.support.core import NOW_US, batch_of, evaluate, evaluator, event
 
 COUNT = 20_000
 FIELDS = {"id": "id", "time": "at", "segment": "kind", "production": "was"}
@@ -57,3 +59,13 @@ def test_the_agents_share_does_not_bias_the_audit_draw():
     events = [event(answer=answer(85))] * COUNT
     chunk = evaluate(events, fields={"time": "at", "production": "was"}, agent={"python": "a:b", "sample": "25%"})
     assert within_chance(len(chunk.audits), 0.25 * 0.1)
+
+
+def test_a_high_slice_is_audited_ten_times_as_often_and_kept_hot():
+    core = evaluator(fields=FIELDS)
+    admitted, questions = core.prepare(batch_of([event(i, kind="ab"[i % 2]) for i in range(2 * COUNT)]))
+    replies = Replies([each["answer"] for each in questions.events()], None)
+    audits = core.conclude(admitted, replies, NOW_US, high=[(None, "a")]).audits.to_pylist()
+    kept = Counter((audit["segment"], audit["weight"], audit["high_entropy"]) for audit in audits)
+    assert kept.keys() == {("a", 10, True), ("b", 100, False)}
+    assert within_chance(kept["a", 10, True], 0.1)

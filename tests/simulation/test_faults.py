@@ -36,7 +36,7 @@ def test_a_fault_is_read_with_its_defaults(text, fault):
         ("poor-gps,after=6", "6h"),
         ("poor-gps,after", "6h"),
         ("poor-gps,for=0s", "above zero"),
-        ("poor-gps,after=99999999999d", "shorter"),
+        ("poor-gps,after=99999999999d", "over the limit"),
     ],
 )
 def test_bad_text_is_told_what_is_valid(text, remedy):

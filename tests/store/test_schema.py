@@ -8,6 +8,7 @@ from shadowlane.evaluation.chunk import AUDITS, DEAD_LETTERS, DECISIONS
 from shadowlane.store.migrations import migrate
 from shadowlane.store.query import read_only_query
 from shadowlane.store.writer import TABLES
+from shadowlane.watch.records import ALERTS, BASELINES, MODE_CHANGES
 from shadowlane.windows.sums import TALLIES, WINDOWS
 from tests.support.project import ROOT
 
@@ -17,7 +18,13 @@ STAMPS |= {"earliness", "dropped"}
 
 def test_the_migrated_tables_have_the_columns_that_the_code_writes(store):
     schemas = {"decisions": DECISIONS, "audits": AUDITS, "dead_letters": DEAD_LETTERS}
-    schemas |= {"windows": WINDOWS, "tallies": TALLIES}
+    schemas |= {
+        "windows": WINDOWS,
+        "tallies": TALLIES,
+        "alerts": ALERTS,
+        "mode_changes": MODE_CHANGES,
+        "baselines": BASELINES,
+    }
     for kind, table in TABLES.items():
         assert {row["name"] for row in store.rows(f"DESCRIBE {table}")} - STAMPS == set(schemas[kind].names)
 

@@ -67,3 +67,17 @@ def stored_windows(project, run):
         f"FROM windows WHERE run = '{run}' GROUP BY ALL"
     )
     return {(row["minute"][:16], row["city"], row["segment"]): (row["e"], row["d"]) for row in rows}
+
+
+FICKLE = """
+import time
+def decide(event):
+    time.sleep(event.get("sleep", 0))
+    return {"choice": event["wants"], "weights": {"pool_A": 1, "pool_B": event.get("doubt", 0)}}
+"""
+
+
+def order(number, wants="pool_B", city="a", at=START, **more):
+    """For FICKLE. Production always picks pool_A."""
+    event = {"order": {"id": f"o{number}"}, "at": at.isoformat(), "city": city, "dispatch": {"pool": "pool_A"}}
+    return event | {"wants": wants} | more

@@ -25,7 +25,7 @@ def eventually(read, expected, seconds=90, pause=0.2):
     deadline = time.monotonic() + seconds
     while (found := read()) != expected and time.monotonic() < deadline:
         time.sleep(pause)
-    assert found == expected
+    assert found == expected, f"{found!r} is still not {expected!r}"
 
 
 def as_lines(events):
@@ -121,6 +121,12 @@ class Service:
 
     def post(self, path, events, headers=None):
         status, text = self.request("POST", path, as_lines(events), headers)
+        return status, text and json.loads(text)
+
+    def call(self, method, path, body=None, **headers):
+        status, text = self.request(
+            method, path, body and json.dumps(body).encode(), {"Content-Type": "application/json"} | headers
+        )
         return status, text and json.loads(text)
 
     def metric(self, series):

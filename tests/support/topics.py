@@ -65,3 +65,12 @@ def rewind(kafka, topic, partitions=3):
             await consumer.commit(dict.fromkeys(consumer.assignment(), 0))
 
     asyncio.run(main())
+
+
+def consume(kafka, topic, count):
+    async def main():
+        consumer = AIOKafkaConsumer(topic, bootstrap_servers=kafka["brokers"], auto_offset_reset="earliest")
+        async with consumer, asyncio.timeout(60):
+            return [((record := await consumer.getone()).key, record.value) for _ in range(count)]
+
+    return asyncio.run(main())

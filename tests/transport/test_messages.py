@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from shadowlane.errors import ShadowlaneError
-from shadowlane.monitor.changelog import Changelog
+from shadowlane.monitor.checkpoints import Checkpoints
 from shadowlane.transport.messages import MAX_BYTES, ForeignMessageError, Message, pack_decisions
 from tests.support.core import evaluate, event
 
@@ -30,27 +30,21 @@ def test_a_strangers_message_and_a_newer_format_are_told_apart():
         Message.unpack(Message("s").pack().replace(b'"shadowlane":1', b'"shadowlane":99'))
 
 
-class FailingTable:
-    """A Faust table whose broker acknowledges only so many writes."""
-
-    def __init__(self):
-        self.data, self.allowed = {}, 99
-        self.get = self.data.get
-
-    async def send_changelog(self, partition, key, value):
-        assert len(value) <= MAX_BYTES
-        self.allowed -= 1
-        if self.allowed < 0:
-            raise ConnectionError
-
-
-@pytest.mark.parametrize("acknowledged", range(4))
+@pytest.mark.parametrize("acknowledged", range(5))
 def test_a_checkpoint_cut_off_at_any_write_leaves_the_one_before(acknowledged):
-    table, rng = FailingTable(), random.Random(1)
-    changelog, old = Changelog(table), rng.randbytes(2 * MAX_BYTES + 1)
-    for data in (b"first", old):
-        asyncio.run(changelog.save("s", 0, data))
-    table.allowed = acknowledged
+    table, allowed = {}, 99
+
+    async def write(key, value):
+        nonlocal allowed
+        allowed -= 1
+        if allowed < 0:
+            raise ConnectionError
+        table[key] = value
+
+    checkpoints = Checkpoints("s", table.get, piece_bytes=4)
+    for parts in ({"a": b"first", "b": b"kept"}, {"a": b"three pieces"}):
+        asyncio.run(checkpoints.save(parts, write))
+    allowed = acknowledged
     with pytest.raises(ConnectionError):
-        asyncio.run(changelog.save("s", 0, old[::-1]))
-    assert Changelog(table).load("s") == old
+        asyncio.run(checkpoints.save({"a": b"seceip eerht", "b": b"lost"}, write))
+    assert checkpoints.load() == {"a": b"three pieces", "b": b"kept"}

@@ -1,11 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowlane.transport.messages import Message
 from shadowlane.windows.monitor import Mark, Monitor
+from shadowlane.windows.sums import by_slice
 from tests.support.core import NOW_US, batch_of, evaluate, event
 
 NOW = NOW_US // 1_000_000
@@ -13,15 +16,17 @@ T0 = NOW - 3600
 LANES = ["t/0", "t/1"]
 
 
-def add(monitor, lane, first, seconds):
+def add(monitor, lane, first, seconds, logged=0, name=None):
     """Events at these seconds after T0; None stands for a bad one."""
-    events = [b"bad" if s is None else event(f"{lane}-{first + i}", at=T0 + s) for i, s in enumerate(seconds)]
-    chunk = evaluate(events, batch=batch_of(events, lane, first))
+    events = [b"bad" if s is None else event(name or f"{lane}-{first + i}", at=T0 + s) for i, s in enumerate(seconds)]
+    chunk = evaluate(events, batch=replace(batch_of(events, lane, first), logged=[logged] * len(events)))
     monitor.add(chunk.positions, chunk.decisions)
 
 
 def mark(monitor, idle=(), at=NOW):
-    return monitor.mark(Mark(at * 1000, LANES, list(idle)))
+    """Two marks a second apart, as it takes to see that a lane stands still."""
+    first, second = (monitor.mark(Mark((at - before) * 1000, LANES, list(idle), LANES)) for before in (1, 0))
+    return {kind: pa.concat_tables(rows[kind] for rows in (first, second) if kind in rows) for kind in first | second}
 
 
 def closed(rows):
@@ -43,7 +48,7 @@ def test_windows_close_on_the_slowest_lane_after_a_grace():
 def test_an_idle_lane_holds_nothing_back_and_when_all_are_idle_the_clock_closes():
     monitor = Monitor()
     add(monitor, "t/0", 0, [1, 70])
-    assert closed(mark(monitor, ["t/1"])) == {(0, 0): 1}
+    assert closed(mark(monitor, ["t/1"], at=T0 + 100)) == {(0, 0): 1}
     assert closed(mark(monitor, LANES, at=T0 + 124)) == {}
     assert closed(mark(monitor, LANES, at=T0 + 125)) == {(1, 0): 1}
 
@@ -65,12 +70,31 @@ def test_an_event_from_the_future_is_counted_and_does_not_advance_time():
     assert closed(mark(monitor, LANES)) == {(0, 0): 2}
 
 
+def test_a_topic_that_was_made_anew_is_counted_from_its_start():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1, 2, 3], logged=10)
+    add(monitor, "t/0", 0, [4], logged=10)
+    add(monitor, "t/0", 0, [5, 6], logged=11)
+    assert closed(mark(monitor, LANES)) == {(0, 0): 5}
+
+
+def test_a_repeat_on_another_lane_is_a_duplicate_even_after_a_restart():
+    monitor = Monitor()
+    add(monitor, "t/0", 0, [1], name="same")
+    monitor = Monitor(*monitor.state(), monitor.keys.changed())
+    add(monitor, "t/1", 0, [1, 2], name="same")
+    rows = mark(monitor, LANES)
+    assert (closed(rows), rows["tallies"]["duplicate"][0].as_py()) == ({(0, 0): 2}, 1)
+
+
 def test_sums_cover_entropy_errors_and_latency():
     answers = [{"choice": "B", "weights": {"A": 1, "B": 1}}, {"choice": "A", "weights": {"A": 1}}, {"choice": "A"}, {}]
     chunk = evaluate([event(i, answer=a) for i, a in enumerate(answers)], options=list("ABCD"))
     monitor = Monitor()
     monitor.add(chunk.positions, chunk.decisions)
-    (row,) = mark(monitor, LANES)["windows"].drop_columns(["minute", "city", "segment", "closed_at"]).to_pylist()
+    (row,) = (
+        by_slice(mark(monitor, LANES)["windows"]).drop_columns(["minute", "city", "segment", "closed_at"]).to_pylist()
+    )
     assert row == pytest.approx(
         {"timing": 0, "evaluated": 4, "agent_errors": 1, "compared": 3, "diverged": 1, "near_ties": 1}
         | {"entropy_count": 2, "entropy_sum": 0.5, "entropy_squares": 0.25, "latency_count": 4, "latency_sum_us": 4000}

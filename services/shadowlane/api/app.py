@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Annotated
 
-from fastapi import Depends, FastAPI, Header, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
+from shadowlane.api.access import Access
 from shadowlane.api.events import events_router
+from shadowlane.api.modes import modes_router
 from shadowlane.config.service import Config
+from shadowlane.errors import UnavailableError
+from shadowlane.mirror.link import Link
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
 
@@ -19,9 +23,12 @@ class Probe(BaseModel):
     problems: list[str]
 
 
-def create_app(config: Config, health: Health, mirrors: Mapping[str, RequestMirror] | None) -> FastAPI:
+def create_app(
+    config: Config, health: Health, links: Mapping[str, Link], mirrors: Mapping[str, RequestMirror] | None
+) -> FastAPI:
     """With no mirrors it serves only the probes and the metrics."""
     app = FastAPI(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
+    access = Access(config.api.tokens)
 
     def probe(problems: list[str], response: Response) -> Probe:
         response.status_code = 503 if problems else 200
@@ -37,17 +44,16 @@ def create_app(config: Config, health: Health, mirrors: Mapping[str, RequestMirr
         """Fails while starting, stopping, or waiting for Kafka or the store."""
         return probe(health.unready(), response)
 
-    @app.get("/metrics", response_class=Response)
+    @app.get("/metrics", response_class=Response, dependencies=[access.needs("viewer")])
     async def metrics() -> Response:
         """Prometheus metrics."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
+    @app.exception_handler(UnavailableError)
+    async def unavailable(request: Request, error: UnavailableError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+
     if mirrors is not None:
-        app.include_router(events_router(config, health, mirrors), dependencies=[Depends(_same_origin)])
+        app.include_router(events_router(config, access, health, mirrors))
+        app.include_router(modes_router(access, links))
     return app
-
-
-async def _same_origin(request: Request, origin: Annotated[str | None, Header(include_in_schema=False)] = None) -> None:
-    # A browser lets any page POST to a loopback port; it does say which page.
-    if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
-        raise HTTPException(403, "a page from another origin cannot call this API")

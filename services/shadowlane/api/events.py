@@ -1,20 +1,35 @@
-"""`POST /v1/events/{scenario}`."""
+"""The two routes that take events."""
 
-from collections.abc import Mapping
-from typing import Annotated
+import codecs
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 from starlette.requests import ClientDisconnect
 
+from shadowlane.api.access import Access
+from shadowlane.config.rollout import Mode
 from shadowlane.config.service import Config
+from shadowlane.intake.batch import MAX_EVENT_BYTES, Rejection
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import wait_for
 
 MAX_BODY_BYTES = 64 << 20
 _LISTED_REJECTIONS = 20
+_ONE_EVENT = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 _JSON_LINES = {"requestBody": {"required": True, "content": {"application/x-ndjson": {"schema": {"type": "string"}}}}}
+
+
+class Execution(BaseModel):
+    execute: JsonValue
+    source: Literal["agent", "production"]
+    suggestion: JsonValue
+    mode: Mode
+    route: str
+    decision_id: str
+    order_id: str
 
 
 class Rejected(BaseModel):
@@ -33,25 +48,44 @@ class Receipt(BaseModel):
     """The first few. All are in the dead_letters view."""
 
 
-def events_router(config: Config, health: Health, mirrors: Mapping[str, RequestMirror]) -> APIRouter:
+def no_such_scenario(names: Iterable[str]) -> HTTPException:
+    return HTTPException(404, f"no such scenario; there are: {', '.join(names)}")
+
+
+def events_router(config: Config, access: Access, health: Health, mirrors: Mapping[str, RequestMirror]) -> APIRouter:
     router = APIRouter()
+
+    def mirror_of(scenario: str, request: Request) -> RequestMirror:
+        access.require("caller", request)
+        if scenario not in config.scenarios:
+            raise no_such_scenario(config.scenarios)
+        if scenario not in mirrors:
+            raise HTTPException(
+                409, f"{scenario} reads the topic {config.scenarios[scenario].topic}; send events there"
+            )
+        return mirrors[scenario]
+
+    @router.post("/v1/decide/{scenario}", openapi_extra=_ONE_EVENT, response_model=Execution)
+    async def decide(scenario: str, request: Request) -> Response:
+        """Takes an event with production's decision, and says what to execute."""
+        mirror, body = mirror_of(scenario, request), await _body(request, MAX_EVENT_BYTES)
+        if health.stopping.is_set():
+            raise HTTPException(503, "stopping", {"Retry-After": "1"})
+        result = await mirror.decide(body.removeprefix(codecs.BOM_UTF8), request.headers.get("traceparent"))
+        if isinstance(result, Rejection):
+            raise HTTPException(400, f"{result.cause}: {result.detail}")
+        return Response(result, media_type="application/json")
 
     @router.post("/v1/events/{scenario}", openapi_extra=_JSON_LINES, responses={400: {"model": Receipt}})
     async def events(
         scenario: str, request: Request, response: Response, traceparent: Annotated[str | None, Header()] = None
     ) -> Receipt:
         """Mirrors JSON Lines, and answers once they are durable. A bad line costs only itself."""
-        if scenario not in config.scenarios:
-            raise HTTPException(404, f"no such scenario; there are: {', '.join(config.scenarios)}")
-        if scenario not in mirrors:
-            raise HTTPException(
-                409, f"{scenario} reads the topic {config.scenarios[scenario].topic}; send events there"
-            )
-        body = await _body(request)
+        mirror, body = mirror_of(scenario, request), await _body(request, MAX_BODY_BYTES)
         if not (health.started.is_set() or await wait_for(health.started, 30)) or health.stopping.is_set():
             raise HTTPException(503, "; ".join(health.unready()), {"Retry-After": "1"})
         receipt = Receipt()
-        async for chunk in mirrors[scenario].mirror(body, traceparent):
+        async for chunk in mirror.mirror(body, traceparent):
             evaluated, skipped, duplicates, rejected = chunk.fates()
             receipt.read += len(chunk.positions)
             receipt.evaluated += evaluated
@@ -67,17 +101,17 @@ def events_router(config: Config, health: Health, mirrors: Mapping[str, RequestM
     return router
 
 
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, "the body is over the limit of 64 MiB; send it in parts")
+async def _body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"the body is over the limit of {limit >> 20} MiB")
     if request.headers.get("content-encoding", "identity") != "identity":
         raise HTTPException(415, "send the body uncompressed")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
         async for piece in request.stream():
             body += piece
-            if len(body) > MAX_BODY_BYTES:
+            if len(body) > limit:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "the body was cut short") from None

@@ -22,6 +22,8 @@ _config = click.option(
     "-c", "--config", type=_PATH, metavar="FILE", help="The config file.  [default: shadowlane.yaml]"
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+_city = click.option("--city", metavar="NAME", help="Only this city.")
+_url = click.option("--url", help="The service's address.  [default: from api.listen]")
 _scenario = click.option("--scenario", metavar="NAME", help="Only this scenario.")
 
 
@@ -144,13 +146,63 @@ def check(files: tuple[Path, ...], config: Path | None, scenario: str | None, as
 
 
 @commands.command()
+@click.argument("scenario", required=False)
+@click.argument("mode", required=False, type=click.Choice(["observe", "weak", "strong"]))
+@_city
+@click.option("--reason", default="", help="Stored with the change.")
+@click.option("--force", is_flag=True, help="Raise the mode although its gates do not pass. Needs --reason.")
+@_url
+@_config
+@_json
+def mode(
+    scenario: str | None,
+    mode: str | None,
+    city: str | None,
+    reason: str,
+    force: bool,
+    url: str | None,
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    """Show or set modes on the running service."""
+    from shadowlane.cli.modes import Service, set_mode, show
+
+    loaded = _load(config)
+    service, scenarios = Service(loaded, url), loaded.select(scenario)
+    if force and not reason.strip():
+        raise UsageError("--force needs --reason")
+    if mode:
+        set_mode(service, scenarios[0], mode, city, reason, force)
+    show(service, scenarios, city, _begin(as_json))
+
+
+@commands.command()
+@click.argument("scenario")
+@_city
+@_url
+@_config
+@_json
+def accept(scenario: str, city: str | None, url: str | None, config: Path | None, as_json: bool) -> None:
+    """Accept a lasting change as the new baseline.
+
+    It closes the open alerts, and raises no mode.
+    """
+    from shadowlane.cli.modes import Service, show
+
+    loaded = _load(config)
+    service, scenarios = Service(loaded, url), loaded.select(scenario)
+    service.call("POST", scenario, "baseline/accept", {"city": city})
+    show(service, scenarios, city, _begin(as_json))
+
+
+@commands.command()
 @click.argument("query")
 @_config
 @_json
 def sql(query: str, config: Path | None, as_json: bool) -> None:
     """Run a read-only query.
 
-    The views are decisions, audits, windows, totals, dead_letters and runs.
+    The views are decisions, audits, windows, alerts, mode_changes, totals, dead_letters and runs.
     """
     loaded = _load(config)
     from shadowlane.cli.sql import sql

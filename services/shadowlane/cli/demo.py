@@ -14,9 +14,13 @@ from shadowlane.errors import ShadowlaneError
 from shadowlane.simulation import Traffic, parse_fault, simulate
 
 FOLDER = Path("shadowlane-demo")
-_FAULTS = ("poor-gps,after=8h", "regressed-agent,city=深圳,after=17h,for=3h")
-_QUERY = """SELECT toHour(time, 'Asia/Shanghai') AS hour, countIf(diverged) AS diverged
-    FROM decisions WHERE run = 'demo' AND city = '深圳' GROUP BY hour ORDER BY hour"""
+_DAYS, _RATE = 9, 14
+_FAULT = "regressed-agent,city=深圳,after=209h,for=2h"
+_STORY = """\
+Simulating nine days of freight orders. The candidate agent starts in observe mode while the baselines learn,
+and each city is promoted as its gates pass. On the last day, at 17:00 China time, the agent regresses in 深圳.
+"""
+_QUERY = "SELECT city, reason, evidence FROM mode_changes WHERE run = 'demo' ORDER BY changed_at DESC LIMIT 1"
 
 
 def demo(config_path: Path | None, output: Output) -> None:
@@ -29,12 +33,11 @@ def demo(config_path: Path | None, output: Output) -> None:
     except OSError as error:
         raise ShadowlaneError(f"cannot write to {FOLDER.resolve()}: {error.strerror}") from None
     config = Config.load(config_path)
-    print("Simulating a day of freight orders. An app version with poor GPS appears at 08:00,", file=sys.stderr)
-    print("and the candidate agent regresses in 深圳 from 17:00 to 20:00.\n", file=sys.stderr)
-    faults = tuple(parse_fault(text, DEFAULT_START) for text in _FAULTS)
-    to_file(simulate(Traffic(1, DEFAULT_START, timedelta(days=1), 60, faults)), FOLDER / "orders.jsonl")
+    print(_STORY, file=sys.stderr)
+    traffic = Traffic(1, DEFAULT_START, timedelta(days=_DAYS), _RATE, (parse_fault(_FAULT, DEFAULT_START),))
+    to_file(simulate(traffic), FOLDER / "orders.jsonl")
     replay_files(config, [FOLDER / "orders.jsonl"], None, "demo", output)
     if not output.as_json:
         command = f"{shlex.quote(sys.argv[0] if Path(sys.argv[0]).stem == 'shadowlane' else 'shadowlane')} sql"
-        output.text("\nEvery decision is in ClickHouse. To see when 深圳 went wrong:\n")
+        output.text("\nEvery decision is in ClickHouse. To see why 深圳 was pulled back:\n")
         output.text(f'  {command} -c {shlex.quote(str(config_path))} "{_QUERY}"')

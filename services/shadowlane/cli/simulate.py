@@ -41,7 +41,7 @@ async def to_topic(events: Iterable[Event], kafka: Kafka, topic: str, paced: boo
 
     from shadowlane.transport.topics import connection, create_topics, kafka_errors, started
 
-    await create_topics(kafka, {topic: {}}, kafka.partitions)
+    await create_topics(kafka, {topic: (kafka.partitions, {})})
     written, unacknowledged = 0, []
     client = AIOKafkaProducer(**connection(kafka), enable_idempotence=True, linger_ms=20, max_batch_size=1 << 18)
     async with started(client, kafka) as producer:

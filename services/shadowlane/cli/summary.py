@@ -7,6 +7,7 @@ from shadowlane.cli.output import plain_table, printable
 
 log = logging.getLogger(__name__)
 
+_STORY_LINES = 40
 _FATES = ("evaluated", "rejected", "duplicates", "skipped")
 
 
@@ -60,7 +61,21 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
     for title, rows in (("City", s["cities"]), ("Segment", s["segments"])):
         if any(row["name"] for row in rows):
             parts.append(plain_table([title, "Evaluated", "Diverged", "Divergence", "Entropy"], map(_row, rows), "  "))
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, _story(s)])
+
+
+def _story(s: dict[str, Any]) -> str:
+    """Alerts and mode changes, in order of time."""
+    lines = [(alert["opened_at"], 0, f"ALERT  {printable(alert['message'])}") for alert in s["alerts"]]
+    for alert in (alert for alert in s["alerts"] if alert["closed_at"]):
+        lines.append((alert["closed_at"], 0, f"closed {alert['signal']} in {printable(alert['city'] or 'every city')}"))
+    for change in s["mode_changes"]:
+        text = f"mode   {printable(change['city'] or 'every city')}: " + "{from} to {to} ({reason})".format(**change)
+        lines.append((change["at"], 1, text))
+    shown = [f"  {at[:16].replace('T', ' ')}  {text}" for at, _, text in sorted(lines)]
+    if len(shown) > _STORY_LINES:
+        shown[_STORY_LINES:] = [f"  and {len(shown) - _STORY_LINES:,} more, in the views alerts and mode_changes"]
+    return "\n".join(["  Alerts and modes (UTC)", *shown] if shown else ["  No alerts."])
 
 
 def _row(row: dict[str, Any]) -> list[str | None]:

@@ -7,24 +7,26 @@ from collections.abc import Collection
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from shadowlane.api.access import is_loopback
 from shadowlane.api.app import create_app
 from shadowlane.api.server import serving
 from shadowlane.config.service import Config, Kafka
 from shadowlane.errors import ShadowlaneError, UsageError
-from shadowlane.intake.duplicates import HORIZON
-from shadowlane.mirror.outlets import reported, to_kafka
+from shadowlane.mirror.link import Link, listening
+from shadowlane.mirror.outlets import reported, to_kafka, with_executions
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.mirror.topic import mirror_topic
 from shadowlane.monitor.local import LocalMonitor
 from shadowlane.runtime.health import Health
-from shadowlane.runtime.process import blocking
+from shadowlane.runtime.process import blocking, wait_for
 from shadowlane.sink.archiving import archiving
 from shadowlane.sink.queries import shared_store
 from shadowlane.sink.topics import sink_topics
 from shadowlane.store.connection import Store
 from shadowlane.store.lock import FolderLock
-from shadowlane.store.runs import latest_keys
+from shadowlane.store.migrations import open_store
+from shadowlane.store.runs import seed_for
 from shadowlane.store.writer import LIVE, Writer
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.publisher import Publisher
@@ -39,6 +41,9 @@ _DRAIN_SECONDS = 25.0
 async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] | None) -> None:
     if not config.kafka and set(roles) != set(ROLES):
         raise UsageError("roles talk through Kafka; add `kafka:` to the config, or leave out --role")
+    listen = listen or (config.api.listen if "api" in roles else None)
+    if listen and not is_loopback(listen[0]) and not config.api.tokens:
+        raise UsageError(f"{config.where('api', 'listen')}: {listen[0]} is not loopback, so `api.tokens` is required")
     service = _Service(config, roles)
     health, loop = service.health, asyncio.get_running_loop()
 
@@ -52,7 +57,7 @@ async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] 
         async with asyncio.timeout(None) as deadline, service.stack:
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, on_signal)
-            await service.start(listen or (config.api.listen if "api" in roles else None))
+            await service.start(listen)
             health.started.set()
             log.info("ready: %s", ", ".join(roles))
             await health.stopping.wait()
@@ -69,6 +74,7 @@ class _Service:
         self._config, self._roles = config, roles
         self.health = Health()
         self.stack = AsyncExitStack()
+        self._links = {name: Link(name, scenario) for name, scenario in config.scenarios.items()}
         self._topic_pipelines: list[Pipeline] = []
         self._request_mirrors: dict[Pipeline, RequestMirror] = {}
 
@@ -77,17 +83,19 @@ class _Service:
         for name, scenario in config.scenarios.items():
             from_topic = config.kafka and scenario.topic
             if ("mirror" if from_topic else "api") in self._roles:
-                pipeline = Pipeline(config, name)
+                pipeline = Pipeline(config, name, self._links[name])
                 self.stack.push_async_callback(pipeline.agent.close)
                 if from_topic:
                     self._topic_pipelines.append(pipeline)
                 else:
-                    self._request_mirrors[pipeline] = RequestMirror(pipeline)
+                    self._request_mirrors[pipeline] = RequestMirror(pipeline, self._links[name], self.health)
         mirrors = {pipeline.name: mirror for pipeline, mirror in self._request_mirrors.items()}
         # An embedded store opens first, so that a second service is told of the first and not of a busy port.
         store = await self._open_store() if isinstance(config.store, Path) else None
         if listen:
-            await enter(serving(create_app(config, self.health, mirrors if "api" in self._roles else None), listen))
+            await enter(
+                serving(create_app(config, self.health, self._links, mirrors if "api" in self._roles else None), listen)
+            )
         store = store or await self._open_store()
         if config.kafka:
             await self._start_with_kafka(config.kafka, store)
@@ -111,22 +119,47 @@ class _Service:
         if "monitor" in self._roles:
             from shadowlane.monitor.app import faust_monitor  # Faust is slow to import
 
-            await enter(faust_monitor(kafka, partitions, publisher))
+            await enter(faust_monitor(config, await self._seeds(store), kafka, partitions, publisher))
+        outlet = to_kafka(publisher)
+        if {"mirror", "api"} & set(self._roles):
+            await enter(listening(kafka, self._links))
+        for link in self._links.values():
+            link.outlet = outlet
         for pipeline in self._topic_pipelines:
-            outlet = reported(to_kafka(publisher), pipeline)
-            await enter(mirror_topic(kafka, config.scenarios[pipeline.name], pipeline, outlet, self.health))
+            link = self._links[pipeline.name]
+            telling = reported(with_executions(outlet, publisher, link), pipeline)
+            await enter(mirror_topic(kafka, link, pipeline, telling, self.health))
         for pipeline, mirror in self._request_mirrors.items():
-            await enter(mirror.running(reported(to_kafka(publisher), pipeline)))
+            await enter(mirror.running(reported(outlet, pipeline)))
+        if "monitor" in self._roles:
+            await self._first_word()
+
+    async def _seeds(self, store: Store | None) -> dict[str, bytes | None]:
+        config = self._config
+        if not any(scenario.alerts.seed for scenario in config.scenarios.values()):
+            return {}
+        opened = store or await patiently(lambda: blocking(open_store, config, "check"))
+        try:
+            return {name: await patiently(blocking, seed_for, opened, config, name) for name in config.scenarios}
+        finally:
+            if opened is not store:
+                opened.close()
+
+    async def _first_word(self) -> None:
+        """So that being ready means knowing the modes."""
+        for pipeline in (*self._topic_pipelines, *self._request_mirrors):
+            await wait_for(self._links[pipeline.name].heard, 15)
 
     async def _start_alone(self, store: Store) -> None:
         config = self._config
         folder = (config.store if isinstance(config.store, Path) else config.folder / ".shadowlane") / "monitor"
         self.stack.callback(FolderLock(folder, "run").release)
+        seeds = await self._seeds(store)
         for pipeline, mirror in self._request_mirrors.items():
-            monitor = LocalMonitor(folder, pipeline.name, Writer(store, config, LIVE))
-            await monitor.recover()
+            link, writer = self._links[pipeline.name], Writer(store, config, LIVE)
+            monitor = LocalMonitor(folder, link.name, link.scenario, seeds.get(link.name), writer, link.hear)
+            link.outlet = monitor.outlet
             # A caller who got no answer before a restart sends the same events again.
-            pipeline.evaluator.admission.recent.repeats(
-                await patiently(blocking, latest_keys, store, pipeline.name, HORIZON)
-            )
+            pipeline.evaluator.admission.recent.repeats(monitor.overseer.monitor.keys.all())
             await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline)))
+        await self._first_word()

@@ -1,45 +1,70 @@
 """Where a live pipeline's output goes."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 
+import orjson
+import pyarrow as pa
+
+from shadowlane.config.rollout import Mode
 from shadowlane.evaluation.chunk import Chunk
-from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.mirror.link import Link
+from shadowlane.mirror.pipeline import Outlet, Output, Pipeline
+from shadowlane.rollout.steering import Plan, Route, execution
 from shadowlane.runtime import metrics
-from shadowlane.transport.messages import Message, pack_decisions
+from shadowlane.transport.control import encode_order
+from shadowlane.transport.messages import pack_decisions
 from shadowlane.transport.publisher import Publisher
 from shadowlane.transport.topics import Topic
-from shadowlane.windows.monitor import Mark
 
 log = logging.getLogger(__name__)
 
 
 def to_kafka(publisher: Publisher) -> Outlet:
-    async def outlet(scenario: str, output: Sequence[Chunk | Mark]) -> None:
+    async def outlet(scenario: str, output: Sequence[Output]) -> None:
         for item in output:
-            if isinstance(item, Mark):
-                await publisher.send(
-                    Topic.DECISIONS, scenario, [Message(scenario, notes={"mark": asdict(item)}).pack()]
-                )
-            else:
+            if isinstance(item, Chunk):
                 # Audits first, so that no stored decision says it has one that was never sent.
                 await publisher.send_rows(
                     Topic.AUDITS, scenario, {"audits": item.audits, "dead_letters": item.dead_letters}
                 )
                 await publisher.send(Topic.DECISIONS, scenario, pack_decisions(scenario, item))
+            else:
+                await publisher.send(Topic.DECISIONS, scenario, [encode_order(scenario, item)])
 
     return outlet
+
+
+def with_executions(outlet: Outlet, publisher: Publisher, link: Link) -> Outlet:
+    """Also tells the executor about each decision, once its record is durable."""
+    configured = "rollout" in link.scenario.model_fields_set
+
+    async def telling(scenario: str, output: Sequence[Output]) -> None:
+        await outlet(scenario, output)
+        for chunk in (item for item in output if isinstance(item, Chunk)):
+            # A message for each event costs as much as its evaluation, so pure shadowing sends none.
+            if configured or link.steering.stored:
+                await publisher.send_each(Topic.EXECUTIONS, scenario, _executions(chunk.decisions))
+
+    return telling
+
+
+def _executions(decisions: pa.Table) -> Iterator[tuple[str, bytes]]:
+    modes, times = list(Mode), decisions["time"].cast(pa.int64()).to_pylist()
+    columns = (decisions[name].to_pylist() for name in ("key", "order_id", "mode", "route", "production", "choice"))
+    for time, key, order_id, mode, route, production, choice in zip(times, *columns, strict=True):
+        sides = orjson.Fragment(production or "null"), orjson.Fragment(choice)
+        yield order_id, execution(time, key, order_id, Plan(modes[mode], Route(route)), *sides)
 
 
 def reported(outlet: Outlet, pipeline: Pipeline) -> Outlet:
     """Also counts the output in the metrics, and logs what an operator should know of."""
 
-    async def reporting(scenario: str, output: Sequence[Chunk | Mark]) -> None:
+    async def reporting(scenario: str, output: Sequence[Output]) -> None:
         await outlet(scenario, output)
         for chunk in (item for item in output if isinstance(item, Chunk)):
             metrics.observe(scenario, chunk)
-            for cause in chunk.dead_letters["cause"].unique().to_pylist():
+            for cause in set(chunk.dead_letters["cause"].to_pylist()):
                 log.warning("%s: events were rejected as %s; see the dead_letters view", scenario, cause)
             for harmless, message in pipeline.unseen():
                 log.log(logging.WARNING if harmless else logging.ERROR, "%s", message)

@@ -8,17 +8,27 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from shadowlane.agents.load import load_agent
+from shadowlane.agents.protocol import Replies
+from shadowlane.config.rollout import Mode
 from shadowlane.config.service import Config
+from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import BATCH_EVENTS, Batch
+from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Route
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
+from shadowlane.watch.requests import Request
 from shadowlane.windows.monitor import Mark
 
-Outlet = Callable[[str, Sequence[Chunk | Mark]], Awaitable[None]]
+if TYPE_CHECKING:
+    from shadowlane.mirror.link import Link
+
+Output = Chunk | Mark | Request
+Outlet = Callable[[str, Sequence[Output]], Awaitable[None]]
 """Takes a scenario's output. Once it returns, that output is safe."""
 
 _MAX_EVENTS = 30_000
@@ -38,9 +48,9 @@ class _Item:
 class Pipeline:
     """What it admits, it publishes or the process dies; so an event that it remembers as seen is never lost."""
 
-    def __init__(self, config: Config, name: str) -> None:
+    def __init__(self, config: Config, name: str, link: "Link | None" = None) -> None:
         scenario = config.scenarios[name]
-        self.name, self._config = name, config
+        self.name, self._config, self._link = name, config, link
         self.evaluator = Evaluator(name, scenario, SamplingPolicy.load(scenario.sampling), socket.gethostname())
         self.agent = load_agent(config, name)
         per_call = scenario.agent.batch_size if scenario.agent.batch_url else 1
@@ -62,11 +72,13 @@ class Pipeline:
                 await asyncio.shield(self._items[-1].published)
             publisher.cancel()
 
-    async def submit(self, batch: Batch) -> tuple[asyncio.Future[Chunk], asyncio.Future[None]]:
+    async def submit(
+        self, batch: Batch, plans: Sequence[Plan] = ()
+    ) -> tuple[asyncio.Future[Chunk], asyncio.Future[None]]:
         """Waits for room. Returns the batch's chunk, and the moment that it is published, both still to come."""
         async with self._door:
             await self._room()
-            chunk = self._tasks.create_task(self.evaluate(batch))
+            chunk = self._tasks.create_task(self.evaluate(batch, plans))
             published = self._enqueue(chunk, len(batch), sum(map(len, batch.payloads)))
             await asyncio.sleep(0)  # lets the agent see the batch before the next one asks whether it has room
         return chunk, published
@@ -78,13 +90,30 @@ class Pipeline:
             ready.set_result(mark)
             self._enqueue(ready, 0, 0)
 
-    async def evaluate(self, batch: Batch) -> Chunk:
+    async def evaluate(self, batch: Batch, plans: Sequence[Plan] = ()) -> Chunk:
+        """`plans` has one for each event of which the executor has already been told."""
         started = time.monotonic()
         admitted, questions = self.evaluator.prepare(batch)
         replies = await self.agent.ask(questions)
         pace = len(batch) / max(time.monotonic() - started, 1e-6)
         self.appetite = max(self._fewest, min(int(pace * _BATCH_SECONDS), BATCH_EVENTS))
-        return self.evaluator.conclude(admitted, replies, now_us())
+        plans = [plans[i] for i in admitted.indices] if plans else self._steer(admitted, replies)
+        return self.evaluator.conclude(
+            admitted, replies, now_us(), plans, self._link.steering.high if self._link else ()
+        )
+
+    def _steer(self, admitted: Admitted, replies: Replies) -> list[Plan]:
+        """Applies the modes to a topic's events. Nothing is handed out for events from anywhere else."""
+        link, batch = self._link, admitted.batch
+        if not (link and batch.logged) or {link.steering.mode, *link.steering.cities.values()} == {Mode.OBSERVE}:
+            return []
+        deadline, stale = link.scenario.rollout.deadline, (time.time() - LEASE_SECONDS) * 1000
+        plans = []
+        for row, i in enumerate(admitted.indices):
+            plan = link.plan(admitted.order_ids[row], admitted.cities[row], admitted.times[row], batch.payloads[i])
+            late = batch.logged[i] < stale or (replies.seconds and replies.seconds[row] > deadline)
+            plans.append(plan.unless(Route.LATE) if late else plan)
+        return plans
 
     def unseen(self) -> list[tuple[bool, str]]:
         """For each configured path that no event has had: whether the results stand without it, and a message."""

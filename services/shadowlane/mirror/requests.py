@@ -8,24 +8,30 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from shadowlane.evaluation.chunk import Chunk
-from shadowlane.intake.batch import TRACEPARENT
+from shadowlane.intake.batch import Rejection, trace_parents
 from shadowlane.intake.files import batches
 from shadowlane.intake.jsonlines import read_jsonlines
+from shadowlane.mirror.decider import Decider
+from shadowlane.mirror.link import Link
 from shadowlane.mirror.pipeline import Outlet, Pipeline
-from shadowlane.runtime.process import background, now_us, wait_for
-from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS, Mark
+from shadowlane.runtime.health import Health
+from shadowlane.runtime.process import background, wait_for
+from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS
 
 
 class RequestMirror:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self._active = False
+    def __init__(self, pipeline: Pipeline, link: Link, health: Health) -> None:
+        self._pipeline, self._link, self._health = pipeline, link, health
+        self._decider = Decider(pipeline, link)
         self._requests = 0
 
     @asynccontextmanager
     async def running(self, outlet: Outlet) -> AsyncIterator[None]:
-        async with self._pipeline.running(outlet), background(self._mark):
+        async with self._pipeline.running(outlet), background(self._mark), self._decider.running(outlet):
             yield
+
+    async def decide(self, body: bytes, traceparent: str | None) -> bytes | Rejection:
+        return await self._decider.decide(body, traceparent)
 
     async def mirror(self, body: bytes, traceparent: str | None) -> AsyncIterator[Chunk]:
         """Takes JSON Lines, and gives each batch's chunk once it is durable."""
@@ -33,9 +39,8 @@ class RequestMirror:
         try:
             submitted = []
             for batch in batches(read_jsonlines(io.BytesIO(body)), f"{HTTP_LANE}:{uuid.uuid4().hex[:16]}"):
-                if traceparent and TRACEPARENT.fullmatch(traceparent):
-                    batch = replace(batch, traceparents=dict.fromkeys(range(len(batch)), traceparent))
-                submitted.append(await self._pipeline.submit(batch))
+                traced = replace(batch, traceparents=trace_parents(traceparent, len(batch)))
+                submitted.append(await self._pipeline.submit(traced))
                 while submitted and submitted[0][1].done():
                     yield submitted.pop(0)[0].result()
             for chunk, published in submitted:
@@ -43,11 +48,14 @@ class RequestMirror:
                 yield chunk.result()
         finally:
             self._requests -= 1
-            self._active = True
 
     async def _mark(self, stop: asyncio.Event) -> None:
-        while not await wait_for(stop, MARK_SECONDS) or self._requests:
-            idle, self._active = not (self._active or self._requests), False
-            await self._pipeline.mark(Mark(now_us() // 1000, [HTTP_LANE], [HTTP_LANE] if idle else []))
-            await asyncio.sleep(0.05 if stop.is_set() else 0)
-        await self._pipeline.mark(Mark(now_us() // 1000, [HTTP_LANE], [HTTP_LANE]))
+        lanes = [HTTP_LANE]
+        while not stop.is_set() or self._requests:
+            self._health.beat(f"the intake of {self._pipeline.name}")
+            await self._pipeline.mark(self._link.mark(lanes, [] if self._requests else lanes, lanes))
+            await (asyncio.sleep(0.05) if stop.is_set() else wait_for(stop, MARK_SECONDS))
+        # Nothing more can come, so the last mark may speak for a moment later, and closes what is over.
+        for later in (0, 1000):
+            mark = self._link.mark(lanes, lanes, lanes)
+            await self._pipeline.mark(replace(mark, at=mark.at + later))

@@ -8,23 +8,24 @@ from functools import partial
 
 from aiokafka import TopicPartition
 
-from shadowlane.config.scenario import Scenario
 from shadowlane.config.service import Kafka
+from shadowlane.mirror.link import Link
 from shadowlane.mirror.pipeline import Outlet, Pipeline
 from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
-from shadowlane.runtime.process import background, now_us
+from shadowlane.runtime.process import background
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.source import TopicSource, require_topic
-from shadowlane.windows.monitor import MARK_SECONDS, Mark
+from shadowlane.windows.monitor import MARK_SECONDS
 
 _LINGER = 0.05
 
 
 @asynccontextmanager
 async def mirror_topic(
-    kafka: Kafka, scenario: Scenario, pipeline: Pipeline, outlet: Outlet, health: Health
+    kafka: Kafka, link: Link, pipeline: Pipeline, outlet: Outlet, health: Health
 ) -> AsyncIterator[None]:
+    scenario = link.scenario
     assert scenario.topic
     await patiently(require_topic, kafka, scenario.topic)
     published: dict[TopicPartition, int] = {}
@@ -38,7 +39,7 @@ async def mirror_topic(
         published.update(offsets)
 
     async def read(stop: asyncio.Event) -> None:
-        marked = time.monotonic()
+        marked = 0.0
         while not stop.is_set():
             health.beat(f"the mirror of {pipeline.name}")
             batch, offsets = await source.read(pipeline.appetite, wait=MARK_SECONDS / 4)
@@ -49,9 +50,9 @@ async def mirror_topic(
                 await asyncio.sleep(_LINGER)  # a batch has a fixed cost, so let a trickle gather
             if time.monotonic() - marked >= MARK_SECONDS:
                 marked = time.monotonic()
-                lanes, idle, lag = await source.progress()
+                lanes, caught_up, own, lag = await source.progress()
                 metrics.LAG.labels(pipeline.name).set(lag)
-                await pipeline.mark(Mark(now_us() // 1000, lanes, idle))
+                await pipeline.mark(link.mark(lanes, caught_up, own))
                 await commit()
 
     async with TopicSource.open(kafka, pipeline.name, scenario.topic, scenario.start == "latest") as source:

@@ -1,53 +1,61 @@
-"""Without Kafka: one process counts, checkpoints to a file, and writes to the store."""
+"""Without Kafka: one process counts, checkpoints to a folder, and writes to the store."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from urllib.parse import quote
 
-import pyarrow as pa
-
+from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.chunk import Chunk
-from shadowlane.runtime import metrics
-from shadowlane.runtime.process import blocking
+from shadowlane.mirror.pipeline import Output
+from shadowlane.monitor import gauges
+from shadowlane.monitor.checkpoints import Checkpoints
+from shadowlane.runtime.process import blocking, now_us
 from shadowlane.sink.flush import flush
 from shadowlane.store.durable import write_durably
 from shadowlane.store.writer import Writer
-from shadowlane.transport.messages import Message
-from shadowlane.windows.monitor import Mark, Monitor
+from shadowlane.watch.overseer import Overseer, Status
+from shadowlane.windows.monitor import Mark
+
+_PIECE_BYTES = 1 << 30
 
 
 class LocalMonitor:
     """The checkpoint also holds the decisions on their way to the store, so the two agree after any crash."""
 
-    def __init__(self, folder: Path, scenario: str, writer: Writer) -> None:
-        self._path = folder / f"{quote(scenario)}.checkpoint"
-        self._scenario, self._writer = scenario, writer
-        self._monitor = Monitor()
-        self._holds_rows = False
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        scenario: Scenario,
+        seed: bytes | None,
+        writer: Writer,
+        tell: Callable[[Status], None],
+    ) -> None:
+        self._folder, self._writer, self._tell = folder, writer, tell
+        self._checkpoints = Checkpoints(name, self._read, _PIECE_BYTES)
+        self.overseer = Overseer(name, scenario, self._checkpoints.load(), seed)
+        self._turn = asyncio.Lock()
 
-    async def recover(self) -> None:
-        if self._path.exists():
-            checkpoint = Message.unpack(self._path.read_bytes())
-            self._monitor = Monitor(checkpoint.notes["progress"], checkpoint.tables["open"])
-            self._holds_rows = True
-            self._writer.add(self._scenario, checkpoint.tables)
+    async def outlet(self, scenario: str, output: Sequence[Output]) -> None:
+        async with self._turn:
+            overseer, statuses = self.overseer, []
+            for item in output:
+                if isinstance(item, Chunk):
+                    overseer.add(item.positions, item.decisions)
+                    overseer.keep(item.tables())
+                else:
+                    statuses.append(overseer.mark(item) if isinstance(item, Mark) else overseer.request(item, now_us()))
+            await self._checkpoints.save(overseer.checkpoint(), self._write)
+            for status in statuses:
+                self._tell(status)
+            self._writer.add(scenario, overseer.unsent)
             await flush(self._writer)
+            # Stored rows leave the checkpoint at the next mark, so that a restart does not store them anew.
+            overseer.changed = bool(overseer.unsent)
+            gauges.sent(overseer)
 
-    async def outlet(self, scenario: str, output: Sequence[Chunk | Mark]) -> None:
-        gathered: dict[str, list[pa.Table]] = {}
-        for item in output:
-            if isinstance(item, Chunk):
-                self._monitor.add(item.positions, item.decisions)
-            for kind, table in (item.tables() if isinstance(item, Chunk) else self._monitor.mark(item)).items():
-                gathered.setdefault(kind, []).append(table)
-        if not gathered and not self._holds_rows:
-            return
-        # Stored rows leave the checkpoint at the next mark, so that a restart does not store them anew.
-        self._holds_rows = bool(gathered)
-        rows = {kind: pa.concat_tables(tables).combine_chunks() for kind, tables in gathered.items()}
-        progress, open_windows = self._monitor.state()
-        checkpoint = Message(scenario, {"open": open_windows, **rows}, {"progress": progress})
-        await blocking(write_durably, self._path, checkpoint.pack())
-        self._writer.add(scenario, rows)
-        await flush(self._writer)
-        metrics.WINDOWS.labels(scenario).inc(len(rows.get("windows", ())))
+    def _read(self, key: str) -> bytes | None:
+        return (self._folder / key).read_bytes() if (self._folder / key).exists() else None
+
+    async def _write(self, key: str, data: bytes) -> None:
+        await blocking(write_durably, self._folder / key, data)

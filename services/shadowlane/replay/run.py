@@ -8,20 +8,23 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
+import pyarrow as pa
+
 from shadowlane.config.service import Config, check_name
 from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.evaluation.chunk import Chunk, Fate
 from shadowlane.intake.duplicates import HORIZON
 from shadowlane.intake.files import EventFiles
-from shadowlane.mirror.pipeline import Pipeline
+from shadowlane.mirror.pipeline import Output, Pipeline
 from shadowlane.runtime.process import blocking, now_us
 from shadowlane.store import runs
 from shadowlane.store.connection import Store
 from shadowlane.store.migrations import open_store
 from shadowlane.store.summary import summarise
 from shadowlane.store.writer import LIVE, Run, Writer
-from shadowlane.windows.monitor import Mark
-from shadowlane.windows.sums import MINUTE, SUMMED_COLUMNS, Windows, tally
+from shadowlane.watch.records import BASELINES
+from shadowlane.watch.watch import Watch
+from shadowlane.windows.sums import MINUTE, SUMMED_COLUMNS, Windows, by_slice, tally
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +65,16 @@ class _Replay:
         self._config, self._store, self._run = config, store, run
         self._writer = Writer(store, config, run)
         self._fates: Counter[tuple[str, Fate]] = Counter()
+        self._watches: dict[str, Watch] = {}
         self._causes: dict[str, dict[str, Any]] = {}
 
     async def fill(self, pipelines: list[Pipeline], files: EventFiles, progress: Callable[[int], None]) -> None:
+        for name in (pipeline.name for pipeline in pipelines):
+            scenario = self._config.scenarios[name]
+            self._watches[name] = Watch(scenario)
+            # The run that is to be the seed may be made with the config that names it.
+            if scenario.alerts.seed != self._run.name and (seed := runs.seed_for(self._store, self._config, name)):
+                self._watches[name].seed(str(scenario.alerts.seed), seed)
         read = 0
         async with AsyncExitStack() as stack:
             for pipeline in pipelines:
@@ -80,7 +90,7 @@ class _Replay:
             self._sum(pipeline.name)
         self._writer.flush(now_us())
 
-    async def _outlet(self, scenario: str, output: Sequence[Chunk | Mark]) -> None:
+    async def _outlet(self, scenario: str, output: Sequence[Output]) -> None:
         for chunk in (item for item in output if isinstance(item, Chunk)):
             self._fates.update({(scenario, fate): events for fate, events in zip(Fate, chunk.fates(), strict=True)})
             for letter in chunk.dead_letters.drop_columns("payload").to_pylist() if len(chunk.dead_letters) else ():
@@ -110,18 +120,26 @@ class _Replay:
         fates = [self._fates[scenario, fate] for fate in Fate]
         if fates[Fate.EVALUATED] > HORIZON and self._config.scenarios[scenario].fields.event_id:
             runs.drop_restamped_repeats(store, run, scenario)
-        windows, distinct = Windows(), 0
+        windows, watch, distinct = Windows(), self._watches[scenario], 0
+
+        def close(until: int) -> None:
+            if len(closed := windows.close(until, now_us())):
+                self._writer.add(scenario, {"windows": by_slice(closed)} | watch.advance(closed, now_us()))
+            if self._writer.full:
+                self._writer.flush(now_us())
+
         for page in runs.decisions_by_time(store, run, scenario, SUMMED_COLUMNS):
             distinct += len(page)
             windows.add(page)
-            self._writer.add(scenario, {"windows": windows.close(page["time"][-1].value // MINUTE * MINUTE, now_us())})
-            if self._writer.full:
-                self._writer.flush(now_us())
+            close(page["time"][-1].value // MINUTE * MINUTE)
+        close(_FOR_EVER)
+        watch.detector.learn(watch.now)
         # Repeats that lay too far apart for the pipeline to remember were collapsed by the store.
         if repeats := fates[Fate.EVALUATED] - distinct:
             fates[Fate.EVALUATED], fates[Fate.DUPLICATE] = distinct, fates[Fate.DUPLICATE] + repeats
             runs.drop_orphan_audits(store, run, scenario)
-        self._writer.add(scenario, {"windows": windows.close(_FOR_EVER, now_us()), "tallies": tally(fates, now_us())})
+        baseline = pa.table([[watch.baseline_snapshot()]], schema=BASELINES)
+        self._writer.add(scenario, {"tallies": tally(fates, now_us()), "baselines": baseline})
 
 
 def _check_run_name(name: str | None) -> None:

@@ -1,20 +1,34 @@
 """Prometheus metrics. They count this process's work, so retries count again; the store's views are exact."""
 
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import numpy.typing as npt
-import pyarrow.compute as pc
-from prometheus_client import REGISTRY, Counter, Gauge
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from shadowlane.baselines.rows import codes
+from shadowlane.baselines.tree import OTHER
 from shadowlane.evaluation.chunk import Chunk, Fate
+from shadowlane.rollout.steering import Route
+
+MAX_CITIES = 100
+"""A scenario's further cities share one label."""
+_BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 15.0)
+_CITIES: defaultdict[str, set[str]] = defaultdict(set)
 
 EVENTS = Counter("shadowlane_events", "Events read, by what became of them.", ["scenario", "fate"])
-COMPARED = Counter("shadowlane_compared", "Decisions where both sides answered.", ["scenario"])
-DIVERGED = Counter("shadowlane_diverged", "Compared decisions that differ.", ["scenario"])
+COMPARED = Counter("shadowlane_compared", "Decisions where both sides answered.", ["scenario", "city"])
+DIVERGED = Counter("shadowlane_diverged", "Compared decisions that differ.", ["scenario", "city"])
+ROUTES = Counter("shadowlane_decisions", "Decisions, by what became of the agent's answer.", ["scenario", "route"])
+LEASED = Gauge("shadowlane_leased", "1 while this process may hand out the agent's choices.", ["scenario"])
+UNRECORDED = Counter(
+    "shadowlane_unrecorded", "Calls to /v1/decide answered with no room to evaluate them.", ["scenario"]
+)
+DECIDE_LATENCY = Histogram("shadowlane_decide_seconds", "One call to /v1/decide.", ["scenario"], buckets=_BOUNDS)
 AGENT_ERRORS = Counter("shadowlane_agent_errors", "Calls that gave no usable answer.", ["scenario", "kind"])
 DEAD_LETTERS = Counter("shadowlane_dead_letters", "Events rejected as bad input.", ["scenario", "cause"])
 LAG = Gauge("shadowlane_lag_events", "Offsets not yet read on this mirror's partitions.", ["scenario"])
@@ -25,20 +39,18 @@ STORED = Counter("shadowlane_stored_rows", "Rows written to ClickHouse.", ["kind
 class _Latency(Collector):
     """A histogram that takes a batch at a time; the client's own costs more for each value than the evaluation does."""
 
-    _BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 15.0)
-
     def __init__(self) -> None:
         self._series: dict[str, tuple[npt.NDArray[np.intp], float]] = {}
 
     def observe(self, scenario: str, seconds: npt.NDArray[np.float64]) -> None:
-        counts = np.bincount(np.searchsorted(self._BOUNDS, seconds), minlength=len(self._BOUNDS) + 1)
+        counts = np.bincount(np.searchsorted(_BOUNDS, seconds), minlength=len(_BOUNDS) + 1)
         before, total = self._series.get(scenario, (0, 0.0))
         self._series[scenario] = before + counts, total + float(seconds.sum())
 
     def collect(self) -> Iterator[HistogramMetricFamily]:
         family = HistogramMetricFamily("shadowlane_agent_latency_seconds", "One agent call.", labels=["scenario"])
         for scenario, (counts, total) in self._series.items():
-            buckets = zip([*map(str, self._BOUNDS), "+Inf"], counts.cumsum().tolist(), strict=True)
+            buckets = zip([*map(str, _BOUNDS), "+Inf"], counts.cumsum().tolist(), strict=True)
             family.add_metric([scenario], list(buckets), total)
         yield family
 
@@ -51,8 +63,13 @@ def observe(scenario: str, chunk: Chunk) -> None:
     decisions = chunk.decisions
     for fate, count in zip(Fate, chunk.fates(), strict=True):
         EVENTS.labels(scenario, fate.name.lower()).inc(count)
-    COMPARED.labels(scenario).inc(pc.sum(decisions["compared"], min_count=0).as_py())
-    DIVERGED.labels(scenario).inc(pc.sum(decisions["diverged"], min_count=0).as_py())
+    (city, cities), labelled = codes(decisions["city"]), _CITIES[scenario]
+    labelled.update([name for name in cities if name not in labelled][: MAX_CITIES - len(labelled)])
+    for counter, column in ((COMPARED, "compared"), (DIVERGED, "diverged")):
+        for name, count in zip(cities, np.bincount(city, decisions[column].to_numpy()).tolist(), strict=True):
+            counter.labels(scenario, name if name in labelled else OTHER).inc(count)
+    for route, count in zip(Route, np.bincount(decisions["route"].to_numpy()).tolist(), strict=False):
+        ROUTES.labels(scenario, route.name.lower()).inc(count)
     _LATENCY.observe(scenario, decisions["latency_us"].drop_null().to_numpy() / 1e6)
     for kind, count in Tally(filter(None, chunk.audits["error"].to_pylist())).items():  # each error has an audit
         AGENT_ERRORS.labels(scenario, kind).inc(count)

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from shadowlane.config.base import LocalPath, Section, Text, mistake
+from shadowlane.config.rollout import AlertsConfig, RolloutConfig
 from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
 
 PLAIN = "choice"
@@ -201,3 +202,5 @@ class Scenario(Section):
     compare: Compare = Compare()
     sampling: LocalPath | None = None
     """A sampling policy file, in place of the default one."""
+    alerts: AlertsConfig = Field(default_factory=lambda: AlertsConfig.model_validate({}))
+    rollout: RolloutConfig = Field(default_factory=lambda: RolloutConfig.model_validate({}))

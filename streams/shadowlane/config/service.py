@@ -58,6 +58,15 @@ def check_name(name: str) -> str:
     return name
 
 
+def _check_token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,}", token.get_secret_value()):
+        raise ValueError("a token is at least 16 ASCII characters, without spaces; `openssl rand -hex 16` makes one")
+    return token
+
+
+Token = Annotated[SecretStr, AfterValidator(_check_token)]
+
+
 class Kafka(Section):
     brokers: Annotated[list[str], BeforeValidator(_parse_brokers, json_schema_input_type=str | list[str])]
     """host:port, or several of them."""
@@ -67,7 +76,26 @@ class Kafka(Section):
     """For the topics that we create."""
 
 
+class Tokens(Section):
+    """Bearer tokens. Each may do what the ones above it may."""
+
+    viewer: Token
+    """Reads modes, verdicts and metrics."""
+    caller: Token
+    """Sends events, asks for decisions, and lowers modes through the Alertmanager webhook."""
+    operator: Token
+    """Sets modes, toggles and baselines."""
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({self.viewer, self.caller, self.operator}) < 3:
+            raise ValueError("the three tokens must differ")
+        return self
+
+
 class Api(Section):
+    tokens: Tokens | None = None
+    """Required unless the API listens on loopback."""
     listen: Annotated[tuple[str, int], PlainValidator(parse_address, json_schema_input_type=str)] = Field(
         "127.0.0.1:8400",
         validate_default=True,

@@ -27,8 +27,8 @@ def parse_percent(text: str) -> float | None:
 
 def _parse_share(value: Any) -> float:
     share = parse_percent(value) if isinstance(value, str) else value
-    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
-        raise ValueError(f"{value!r} is not a share; write one above 0 and up to 100%, such as 10% or 0.1")
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+        raise ValueError(f"{value!r} is not a share; write one up to 100%, such as 10% or 0.1")
     return share
 
 
@@ -40,8 +40,9 @@ def _parse_days(value: Any) -> int:
 
 
 _DURATION_SCHEMA = WithJsonSchema({"type": "string", "pattern": _DURATION})
-_SHARE_SCHEMA = WithJsonSchema({"type": ["string", "number"], "pattern": PERCENT, "exclusiveMinimum": 0, "maximum": 1})
+_SHARE_SCHEMA = WithJsonSchema({"type": ["string", "number"], "pattern": PERCENT, "minimum": 0, "maximum": 1})
 
 Duration = Annotated[float, Field(gt=0), BeforeValidator(parse_duration), _DURATION_SCHEMA]
 Days = Annotated[int, BeforeValidator(_parse_days), _DURATION_SCHEMA]
-Share = Annotated[float, BeforeValidator(_parse_share), _SHARE_SCHEMA]
+Share = Annotated[float, Field(gt=0), BeforeValidator(_parse_share), _SHARE_SCHEMA]
+ShareOrNone = Annotated[float, BeforeValidator(_parse_share), _SHARE_SCHEMA]

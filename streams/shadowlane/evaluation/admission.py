@@ -1,6 +1,6 @@
 """Decides which events of a batch the agent is asked about, and keeps what we need of them before it sees them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -34,6 +34,19 @@ class Admitted:
     production: list[Any] = field(default_factory=list)
     menus: list[Menu] = field(default_factory=list)
     traceparents: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def join(cls, parts: Sequence["Admitted"]) -> "Admitted":
+        """Requests that were put to the agent one by one, to be concluded together."""
+        joined = cls(Batch.join([part.batch for part in parts]))
+        for part in parts:
+            events, rows = len(joined.fates), len(joined.keys)
+            joined.rejected |= {events + i: why for i, why in part.rejected.items()}
+            joined.indices += [events + i for i in part.indices]
+            joined.traceparents |= {rows + row: parent for row, parent in part.traceparents.items()}
+            for name in ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus"):
+                getattr(joined, name).extend(getattr(part, name))
+        return joined
 
 
 class Admission:

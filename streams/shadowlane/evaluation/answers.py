@@ -25,8 +25,9 @@ class Answers:
     failures: dict[int, Failure]
     choices: list[Any]
     choice_texts: list[str]
-    groups: list[str] | None
+    groups: list[str]
     versions: list[Any]
+    reasoned: bool | list[bool]
     entropy: npt.NDArray[np.float64]
     near_tie: npt.NDArray[np.bool_]
 
@@ -89,5 +90,11 @@ def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequ
 
     for i in failures:
         choices[i], texts[i], spread.entropy[i], spread.near_tie[i] = None, "", np.nan, False
-    versions = [answer.get("version") for answer in answers]
-    return Answers(failures, choices, texts, checked.groups, versions, spread.entropy, spread.near_tie)
+    # Most agents give neither, and then no answer needs a look of its own.
+    keys = set().union(*answers)
+    versions = [answer.get("version") for answer in answers] if "version" in keys else []
+    reasoned = "reasons" in keys and [bool(answer.get("reasons")) for answer in answers]
+    groups = checked.groups
+    for i in failures if groups else ():
+        groups[i] = ""
+    return Answers(failures, choices, texts, groups, versions, reasoned, spread.entropy, spread.near_tie)

@@ -25,7 +25,7 @@ class Fate(IntEnum):
 TIME = pa.timestamp("ms", "UTC")
 STAMP = pa.timestamp("us", "UTC")
 
-POSITIONS = pa.schema({"source": pa.string(), "offset": pa.int64(), "fate": pa.int8()})
+POSITIONS = pa.schema({"source": pa.string(), "offset": pa.int64(), "logged": pa.int64(), "fate": pa.int8()})
 
 DECISIONS = pa.schema(
     {
@@ -45,6 +45,9 @@ DECISIONS = pa.schema(
         "diff_fields": pa.list_(pa.string()),
         "error": pa.string(),
         "latency_us": pa.uint32(),
+        "reasoned": pa.bool_(),
+        "mode": pa.int8(),
+        "route": pa.int8(),
         "audit": pa.int8(),
         "agent_version": pa.string(),
         "policy_version": pa.string(),

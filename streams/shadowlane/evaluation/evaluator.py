@@ -10,6 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shadowlane.agents.protocol import Questions, Replies
+from shadowlane.baselines.tree import Place
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.admission import Admission, Admitted
 from shadowlane.evaluation.answers import Answers, as_texts, read_answers
@@ -19,6 +20,7 @@ from shadowlane.evaluation.compare import Comparer, Difference
 from shadowlane.evaluation.options import Options
 from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import MAX_LABEL, as_label
+from shadowlane.rollout.steering import Plan, Route
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.sampling.sampler import draw_audits
 
@@ -36,13 +38,19 @@ class Evaluator:
         admitted = Admitted(batch)
         return admitted, Questions(self.admission.events(admitted), len(batch), admitted.traceparents)
 
-    def conclude(self, admitted: Admitted, replies: Replies, now_us: int) -> Chunk:
+    def conclude(
+        self, admitted: Admitted, replies: Replies, now_us: int, plans: Sequence[Plan] = (), high: Sequence[Place] = ()
+    ) -> Chunk:
+        """`plans` has one for each admitted event, or none when all are only observed. `high` are the high slices."""
         batch, rows, keys = admitted.batch, len(admitted.keys), np.array(admitted.keys, np.uint64)
         answers = read_answers(replies, self._scenario.agent.timeout, self._options, admitted.menus)
         production = as_texts(admitted.production)
         compared, diffs = self._compare(answers, admitted.production, production)
         diverged, failed = _flags(rows, diffs), _flags(rows, answers.failures)
-        sample = draw_audits(self._policy, keys, answers.entropy, diverged | failed, admitted.segments)
+        sample = draw_audits(
+            self._policy, keys, answers.entropy, diverged | failed, admitted.cities, admitted.segments, high
+        )
+        plans = [plan.unless(Route.FAILED) if failed[i] else plan for i, plan in enumerate(plans)]
         seconds = replies.seconds
         columns = {
             "time": admitted.times,
@@ -61,6 +69,9 @@ class Evaluator:
             "diff_fields": _diff_fields(rows, diffs),
             "error": _sparse(rows, {i: failure.kind.value for i, failure in answers.failures.items()}),
             "latency_us": None if seconds is None else np.minimum(np.array(seconds) * 1e6 + 0.5, 4e9).astype(np.uint32),
+            "reasoned": answers.reasoned,
+            "mode": [plan.mode.rank for plan in plans] or 0,
+            "route": [plan.route for plan in plans] or 0,
             "audit": sample.classes,
             "agent_version": self._versions(answers.versions),
             "policy_version": self._policy.version,
@@ -69,7 +80,12 @@ class Evaluator:
         }
         decisions = build_table(DECISIONS, rows, columns)
         payloads = batch.payloads if rows == len(batch) else [batch.payloads[i] for i in admitted.indices]
-        positions = {"source": batch.sources, "offset": batch.offsets, "fate": admitted.fates}
+        positions = {
+            "source": batch.sources,
+            "offset": batch.offsets,
+            "logged": batch.logged or 0,
+            "fate": admitted.fates,
+        }
         return Chunk(
             build_table(POSITIONS, len(batch), positions),
             decisions,

@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import orjson
 
 from shadowlane.config.scenario import EventOptions
 from shadowlane.evaluation.compare import fingerprint
-from shadowlane.intake.mapping import as_label
+from shadowlane.intake.mapping import MAX_LABEL, as_label
 from shadowlane.intake.paths import ABSENT, column, lookup
 
 Menu = dict[Hashable, Any]
@@ -20,13 +22,16 @@ Menu = dict[Hashable, Any]
 class Checked:
     illegal: list[int]
     counts: npt.NDArray[np.int64] | None
-    groups: list[str] | None
+    groups: list[str]
+    """For fixed options, the option itself. Empty where there are no options."""
 
 
 class Options:
     def __init__(self, config: Sequence[Any] | EventOptions | None) -> None:
         self._listed = config if isinstance(config, EventOptions) else None
-        self._fixed = set(map(fingerprint, config)) if isinstance(config, Sequence) else None
+        self._fixed = (
+            {fingerprint(option): _name(option) for option in config} if isinstance(config, Sequence) else None
+        )
 
     def menus(self, candidates: Sequence[list[Any]]) -> list[Menu]:
         if not (listed := self._listed):
@@ -53,14 +58,11 @@ class Options:
                 [as_label(menu.get(name)) or "" for name, menu in zip(named, menus, strict=True)],
             )
         if self._fixed is None:
-            return Checked([], None, None)
-        fixed = self._fixed
-        illegal = [
-            i
-            for i, choice in enumerate(choices)
-            if not (type(choice) is str and choice in fixed) and choice is not None and fingerprint(choice) not in fixed
-        ]
-        return Checked(illegal, np.full(len(choices), len(fixed)), None)
+            return Checked([], None, [])
+        plain = set(map(type, choices)) <= {str}
+        groups = list(map(self._fixed.get, choices if plain else map(fingerprint, choices), repeat("")))
+        illegal = [i for i, group in enumerate(groups) if not group and choices[i] is not None] if "" in groups else []
+        return Checked(illegal, np.full(len(choices), len(self._fixed)), groups)
 
     def _named(self, choice: Any) -> Any:
         """A choice that is an object names its candidate the way a candidate does."""
@@ -68,3 +70,7 @@ class Options:
             name = lookup(choice, self._listed.id)
             return choice if name is ABSENT or name is None else name
         return choice
+
+
+def _name(option: Any) -> str:
+    return as_label(option) or orjson.dumps(option).decode()[:MAX_LABEL]

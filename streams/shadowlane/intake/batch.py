@@ -48,6 +48,8 @@ class Batch:
     skipped: Sequence[int] = ()
     """The indices of records that hold no event, such as tombstones."""
     traceparents: dict[int, str] = field(default_factory=dict)
+    logged: Sequence[int] | None = None
+    """Kafka's timestamp of each."""
     ordinals: tuple[int, int] | None = None
     """For a file: its rank in the replay, and how many events it had before these.
 
@@ -57,6 +59,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.payloads)
+
+    @classmethod
+    def join(cls, requests: Sequence["Batch"]) -> "Batch":
+        """Batches of one event each, as one."""
+        columns = ([getattr(each, name)[0] for each in requests] for name in ("payloads", "sources", "offsets"))
+        payloads, sources, offsets = columns
+        parents = {i: each.traceparents[0] for i, each in enumerate(requests) if each.traceparents}
+        return cls(payloads, sources, offsets, traceparents=parents)
 
     def part(self, start: int, end: int) -> "Batch":
         """Without the traceparents."""
@@ -68,3 +78,8 @@ class Batch:
             [i - start for i in self.skipped if start <= i < end],
             ordinals=self.ordinals and (self.ordinals[0], self.ordinals[1] + start),
         )
+
+
+def trace_parents(header: str | None, events: int) -> dict[int, str]:
+    """For events that came in one request."""
+    return dict.fromkeys(range(events), header) if header and TRACEPARENT.fullmatch(header) else {}

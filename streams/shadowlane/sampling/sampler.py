@@ -10,6 +10,8 @@ from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.sampling.policy import SamplingPolicy
 
+_WHILE_HIGH = 10
+
 
 class AuditClass(IntEnum):
     NONE = 0
@@ -34,7 +36,9 @@ def draw_audits(
     keys: npt.NDArray[np.uint64],
     entropy: npt.NDArray[np.float64],
     wrong: npt.NDArray[np.bool_],
+    cities: Sequence[str],
     segments: Sequence[str],
+    high_slices: Sequence[tuple[str | None, str | None]],
 ) -> Sample:
     """`wrong` marks the decisions that are anomalous whatever their entropy."""
     high = entropy > policy.anomalous.entropy_above
@@ -45,6 +49,15 @@ def draw_audits(
     important = policy.borderline.important_segments
     borderline = np.flatnonzero(classes == AuditClass.BORDERLINE).tolist()
     shares[[i for i in borderline if segments[i] in important]] = policy.borderline.keep_important
+    if places := set(high_slices):
+        inside = np.array(
+            [
+                not places.isdisjoint([(None, None), (c, None), (None, s), (c, s)])
+                for c, s in zip(cities, segments, strict=True)
+            ],
+            np.bool_,
+        )
+        shares, high = np.where(inside, np.minimum(shares * _WHILE_HIGH, 1), shares), high | inside
     kept = (keys >> np.uint64(11)) / 2.0**53 < shares  # from 0 up to, but never, 1
     classes[~kept] = AuditClass.NONE
     return Sample(classes, np.flatnonzero(kept), 1 / shares[kept], high[kept])

@@ -18,3 +18,5 @@ scenarios:
       version: "2.3"
     hide: [dispatch.fee]          # the rest of what production decided
     options: [pool_A, pool_B, pool_C]
+    rollout:
+      auto_promote: true          # without it, promotion takes an operator

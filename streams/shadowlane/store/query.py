@@ -14,7 +14,7 @@ _SETTINGS = {
     "max_result_bytes": 1 << 30,
     "readonly": 1,  # last, because it forbids changing the others
 }
-_VIEWS = "decisions, audits, windows, totals, dead_letters and runs"
+_VIEWS = "decisions, audits, windows, alerts, mode_changes, totals, dead_letters and runs"
 
 
 def read_only_query(store: Store, sql: str, seconds: int = 0) -> bytes:

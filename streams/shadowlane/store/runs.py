@@ -1,10 +1,13 @@
 """A replayed run in the store: finishing it, replacing an older one, and reading it back."""
 
+import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from shadowlane.config.service import Config
+from shadowlane.errors import UsageError
 from shadowlane.evaluation.chunk import DECISIONS
 from shadowlane.store.connection import Store
 from shadowlane.store.writer import LIVE, TABLES, Run
@@ -96,12 +99,23 @@ def decisions_by_time(store: Store, run: Run, scenario: str, columns: Sequence[s
         time, key = page["time"][-1].value, page["key"][-1].as_py()
 
 
-def latest_keys(store: Store, scenario: str, count: int) -> list[int]:
-    """The keys of the live run's newest decisions."""
-    keys = store.table(
-        f"""SELECT key FROM decision_rows WHERE {_OF_SCENARIO}
-            ORDER BY run DESC, generation DESC, scenario DESC, time DESC LIMIT {{count:UInt32}}""",
-        count=count,
-        **scope(LIVE, scenario),
+def baseline_of(store: Store, run: str, scenario: str) -> bytes | None:
+    """What a replayed run had learned by its end."""
+    found = store.rows(
+        """SELECT base64Encode(snapshot) AS snapshot FROM baseline_rows
+           WHERE run = {run:String} AND scenario = {scenario:String} AND generation IN (SELECT generation FROM runs)""",
+        run=run,
+        scenario=scenario,
     )
-    return keys["key"].to_pylist() if len(keys) else []
+    return base64.b64decode(found[0]["snapshot"]) if found else None
+
+
+def seed_for(store: Store, config: Config, scenario: str) -> bytes | None:
+    """The baseline that the scenario's `alerts.seed` names."""
+    if (run := config.scenarios[scenario].alerts.seed) is None:
+        return None
+    if seed := baseline_of(store, run, scenario):
+        return seed
+    others = ", ".join(sorted(run_names(store) - {LIVE.name})) or "none"
+    where = config.where("scenarios", scenario, "alerts", "seed")
+    raise UsageError(f"{where}: no replay of {scenario} is named {run!r}. The replayed runs are: {others}")

@@ -51,6 +51,17 @@ SELECT cause, count() AS count, argMin(concat(source, ':', toString(offset), ': 
 FROM dead_letters WHERE {_OF_RUN} GROUP BY cause ORDER BY count DESC, cause"""
 
 
+_UTC = "formatDateTime({}, '%FT%TZ', 'UTC')"
+_ALERTS = f"""
+SELECT signal, city, segment, {_UTC.format("a.opened_at")} AS opened_at, {_UTC.format("a.closed_at")} AS closed_at,
+       severity, observed, expected, decisions, message
+FROM alerts AS a WHERE {_OF_RUN} ORDER BY a.opened_at, signal, city, segment"""
+
+_MODE_CHANGES = f"""
+SELECT {_UTC.format("m.at")} AS at, city, `from`, `to`, reason, evidence
+FROM mode_changes AS m WHERE {_OF_RUN} ORDER BY changed_at"""
+
+
 def summarise(store: Store, run: str, scenarios: list[str]) -> dict[str, Any]:
     """What `replay --json` prints."""
     by_scenario = {name: _scenario(store, run, name) for name in scenarios}
@@ -66,6 +77,8 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
     for end in ("first_time", "last_time"):
         figures[end] = figures[end] and _iso(figures[end])
     return figures | {
+        "alerts": rows(_ALERTS),
+        "mode_changes": rows(_MODE_CHANGES),
         "cities": rows(_BREAKDOWN, by="city"),
         "segments": rows(_BREAKDOWN, by="segment"),
         "diff_fields": rows(_DIFF_FIELDS) if figures["diverged"] else [],

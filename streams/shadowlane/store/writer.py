@@ -18,6 +18,9 @@ TABLES = {
     "dead_letters": "dead_letter_rows",
     "windows": "window_rows",
     "tallies": "tally_rows",
+    "alerts": "alert_rows",
+    "mode_changes": "mode_change_rows",
+    "baselines": "baseline_rows",
 }
 """Where each kind of row goes."""
 

@@ -21,7 +21,9 @@ class Publisher:
     @classmethod
     @asynccontextmanager
     async def open(cls, kafka: Kafka) -> AsyncIterator["Publisher"]:
-        producer = AIOKafkaProducer(**connection(kafka), acks="all", enable_idempotence=True, max_request_size=2 << 20)
+        producer = AIOKafkaProducer(
+            **connection(kafka), acks="all", enable_idempotence=True, max_request_size=2 << 20, max_batch_size=1 << 17
+        )
         async with started(producer, kafka):
             yield cls(kafka, producer)
 
@@ -33,6 +35,18 @@ class Publisher:
     async def send_rows(self, topic: Topic, scenario: str, tables: Mapping[str, pa.Table]) -> None:
         for kind, rows in tables.items():
             await self.send(topic, scenario, pack_rows(scenario, kind, rows))
+
+    async def send_each(self, topic: Topic, scenario: str, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Many small messages, each with its own key and with the scenario in a header."""
+        listed, name, headers = list(messages), topic.named(self._kafka), [("scenario", scenario.encode())]
+
+        async def attempt() -> None:
+            with kafka_errors(self._kafka):
+                sent = [await self._producer.send(name, value, key.encode(), headers=headers) for key, value in listed]
+                for acknowledged in sent:
+                    await acknowledged
+
+        await patiently(attempt)
 
     async def _send(self, topic: Topic, scenario: str, message: bytes) -> None:
         with kafka_errors(self._kafka):

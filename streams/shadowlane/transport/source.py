@@ -35,7 +35,14 @@ def as_batch(fetched: Mapping[TopicPartition, Sequence[Any]]) -> Batch:
         if name == "traceparent" and value and TRACEPARENT.fullmatch(parent := value.decode("latin-1"))
     }
     offsets = [record.offset for record in records]
-    return Batch(payloads, sources, offsets, traceparents=traceparents, skipped=tombstones)
+    return Batch(
+        payloads,
+        sources,
+        offsets,
+        traceparents=traceparents,
+        skipped=tombstones,
+        logged=[record.timestamp or 0 for record in records],
+    )
 
 
 async def require_topic(kafka: Kafka, topic: str) -> int:
@@ -63,7 +70,6 @@ class TopicSource(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, consumer: Any, topic: str, from_end: bool) -> None:
         self._consumer, self._topic, self._from_end = consumer, topic, from_end
         self._placed = asyncio.Event()
-        self._active: set[TopicPartition] = set()
 
     @classmethod
     @asynccontextmanager
@@ -79,15 +85,14 @@ class TopicSource(ConsumerRebalanceListener):  # type: ignore[misc]
     async def read(self, limit: int, wait: float) -> tuple[Batch, dict[TopicPartition, int]]:
         """Up to `limit` events, and the offsets to commit once their decisions are acknowledged."""
         fetched = await self._consumer.getmany(timeout_ms=int(wait * 1000), max_records=limit)
-        self._active.update(fetched)
         return as_batch(fetched), {partition: records[-1].offset + 1 for partition, records in fetched.items()}
 
     async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
         await commit(self._consumer, offsets)
 
-    async def progress(self) -> tuple[list[str], list[str], int]:
-        """All lanes; those of ours that are read to the end and were quiet since the last call; and our lag."""
-        idle, lag = [], 0
+    async def progress(self) -> tuple[list[str], list[str], list[str], int]:
+        """All lanes; those of ours that are read to the end; all of ours; and our lag."""
+        caught_up, lag = [], 0
         for partition in self._consumer.assignment():
             # A rebalance may take the partition away between any two of these calls.
             with suppress(IllegalStateError, AssertionError):
@@ -95,10 +100,9 @@ class TopicSource(ConsumerRebalanceListener):  # type: ignore[misc]
                 if end is not None:
                     behind = max(end - await self._consumer.position(partition), 0)
                     lag += behind
-                    if not behind and partition not in self._active:
-                        idle.append(lane_of(partition))
-        self._active.clear()
-        return list(map(lane_of, self._partitions())), idle, lag
+                    if not behind:
+                        caught_up.append(lane_of(partition))
+        return list(map(lane_of, self._partitions())), caught_up, list(map(lane_of, self._consumer.assignment())), lag
 
     def on_partitions_revoked(self, revoked: Sequence[TopicPartition]) -> None:
         """Work in flight is still published. The next owner may repeat it, and the monitor drops the repeat."""

@@ -22,6 +22,10 @@ class Topic(StrEnum):
     """From the mirror to the sink: audits and dead letters."""
     WINDOWS = "windows"
     """From the monitor to the sink."""
+    STATUS = "status"
+    """From the monitor to the mirror and the API: modes, leases and replies."""
+    EXECUTIONS = "executions"
+    """From the mirror to the user's executor."""
     CHECKPOINTS = "checkpoints"
     """The monitor's changelog."""
 
@@ -70,20 +74,24 @@ async def ensure_topics(kafka: Kafka) -> int:
     if existing.get(Topic.CHECKPOINTS.named(kafka), partitions) != partitions:
         names = f"{Topic.DECISIONS.named(kafka)} and {Topic.CHECKPOINTS.named(kafka)}"
         raise ShadowlaneError(f"{names} must have the same number of partitions")
-    compacted = {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)}  # small segments keep recovery short
+    configs = {
+        Topic.CHECKPOINTS: {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)},  # keeps recovery short
+        Topic.STATUS: {"retention.ms": "3600000", "segment.ms": "3600000"},
+    }
     missing = {
-        topic.named(kafka): compacted if topic is Topic.CHECKPOINTS else {}
+        topic.named(kafka): (1 if topic is Topic.STATUS else partitions, configs.get(topic, {}))
         for topic in Topic
         if topic.named(kafka) not in existing
     }
     if missing:
-        await create_topics(kafka, missing, partitions)
+        await create_topics(kafka, missing)
     return partitions
 
 
-async def create_topics(kafka: Kafka, configs: dict[str, dict[str, str]], partitions: int) -> None:
+async def create_topics(kafka: Kafka, wanted: dict[str, tuple[int, dict[str, str]]]) -> None:
+    """Takes the partitions and the settings of each."""
     # -1 with no assignments asks for the broker's default replication factor.
-    topics = [NewTopic(name, partitions, -1, {}, config) for name, config in configs.items()]
+    topics = [NewTopic(name, partitions, -1, {}, config) for name, (partitions, config) in wanted.items()]
     async with started(AIOKafkaAdminClient(**connection(kafka)), kafka) as admin:
         with kafka_errors(kafka):
             for name, code, *_ in (await admin.create_topics(topics)).topic_errors:

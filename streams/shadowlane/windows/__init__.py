@@ -1,1 +1,1 @@
-"""The monitor core: decisions in, closed windows out. It does no I/O and reads no clock."""
+"""Decisions in, closed windows out. It does no I/O and reads no clock."""

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shadowlane.evaluation.chunk import Fate, count_fates
+from shadowlane.windows.keys import Keys, SavedKeys
 from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, milliseconds, tally
 
 HTTP_LANE = "http"
@@ -15,6 +16,7 @@ HTTP_LANE = "http"
 MARK_SECONDS = 1.0
 GRACE = 5000
 """How many milliseconds an event may trail the newest of its lane and still be on time."""
+_STILL = 900
 _CLOCK_SKEW = MINUTE
 _MAX_OPEN_ROWS = 500_000
 
@@ -26,14 +28,23 @@ class Mark:
     at: int
     lanes: list[str]
     """All of the scenario's, also those of other mirrors."""
-    idle: list[str]
-    """Those that this mirror had read to the end, with nothing new since its last mark."""
+    caught_up: list[str]
+    """Those that this mirror had read to the end."""
+    own: list[str]
+    sender: str = ""
+    sent: float = 0.0
+    """On the sender's monotonic clock. With `sender`, this makes the mark a heartbeat for the monitor to echo."""
 
 
 @dataclass(slots=True)
 class _Progress:
     high_water: dict[str, int] = field(default_factory=dict)
+    logged: dict[str, int] = field(default_factory=dict)
+    heard_at: dict[str, int] = field(default_factory=dict)
+    keys: int = 0
     newest: dict[str, int] = field(default_factory=dict)
+    moved_at: dict[str, int | None] = field(default_factory=dict)
+    """The first mark after each lane's event time last advanced; None until that mark."""
     idle_at: dict[str, int] = field(default_factory=dict)
     closed_until: int = 0
     closed_at_us: int = 0
@@ -41,12 +52,19 @@ class _Progress:
 
 
 class Monitor:
-    def __init__(self, progress: dict[str, Any] | None = None, open_windows: pa.Table | None = None) -> None:
+    def __init__(
+        self,
+        progress: dict[str, Any] | None = None,
+        open_windows: pa.Table | None = None,
+        keys: dict[int, Keys] | None = None,
+    ) -> None:
         self._progress = _Progress(**progress or {})
         self._windows = Windows(open_windows)
+        self.keys = SavedKeys(keys or {}, self._progress.keys if keys else 0)
 
     def state(self) -> tuple[dict[str, Any], pa.Table]:
-        """The arguments that make this monitor again."""
+        """With the changed `keys`, the arguments that make this monitor again."""
+        self._progress.keys = self.keys.count
         return asdict(self._progress), self._windows.rows()
 
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
@@ -55,10 +73,23 @@ class Monitor:
         sources = positions["source"].combine_chunks().dictionary_encode()
         codes, offsets, fates = sources.indices.to_numpy(), positions["offset"].to_numpy(), positions["fate"].to_numpy()
         names: list[str] = sources.dictionary.to_pylist()
+        logged = positions["logged"].to_numpy()
+        for name, first in zip(names, np.unique(codes, return_index=True)[1].tolist(), strict=True):
+            # An offset that we have passed, yet newer than all we have seen: the topic was made anew.
+            if offsets[first] <= progress.high_water.get(name, -1) and logged[first] > progress.logged[name]:
+                del progress.high_water[name]
         fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[codes]
         evaluated = fates == Fate.EVALUATED
         if not fresh.all():
             decisions = decisions.filter(fresh[evaluated])
+        # Repeats that no one mirror could know of: across a restart, or on another's partition.
+        if repeats := self.keys.repeats(decisions["key"].to_numpy()):
+            fates = fates.copy()
+            fates[np.flatnonzero(fresh & evaluated)[repeats]] = Fate.DUPLICATE
+            decisions, evaluated = (
+                decisions.take(np.delete(np.arange(len(decisions)), repeats)),
+                fates == Fate.EVALUATED,
+            )
         progress.fates = [a + b for a, b in zip(progress.fates, count_fates(fates[fresh]), strict=True)]
 
         times, evaluated_at = milliseconds(decisions["time"]), milliseconds(decisions["evaluated_at"])
@@ -73,13 +104,22 @@ class Monitor:
             lane = HTTP_LANE if name.startswith(f"{HTTP_LANE}:") else name
             if lane != HTTP_LANE:  # a request is never read twice
                 progress.high_water[name] = int(offsets[codes == code].max(initial=progress.high_water.get(name, -1)))
-            progress.newest[lane] = int(reached[decision_codes == code].max(initial=progress.newest.get(lane, 0)))
-            progress.idle_at.pop(lane, None)
+                progress.logged[name] = int(logged[codes == code].max(initial=progress.logged.get(name, 0)))
+            if (newest := int(reached[decision_codes == code].max(initial=0))) > progress.newest.get(lane, 0):
+                progress.newest[lane], progress.moved_at[lane] = newest, None
+                progress.idle_at.pop(lane, None)
 
     def mark(self, mark: Mark) -> dict[str, pa.Table]:
         """Closes what the slowest lane has passed. Returns the new rows, if any, by kind."""
         progress = self._progress
-        progress.idle_at |= dict.fromkeys(mark.idle, mark.at)
+        for lane in mark.own:
+            progress.heard_at[lane] = mark.at
+            moved_at = progress.moved_at[lane] = progress.moved_at.get(lane, 1) or mark.at
+            # Idle: read to the end, and its event time has stood still. Then the clock speaks for it.
+            if lane in mark.caught_up and mark.at - moved_at >= _STILL:
+                progress.idle_at[lane] = mark.at
+            else:
+                progress.idle_at.pop(lane, None)
         until = min((progress.idle_at.get(lane) or progress.newest.get(lane, 0) for lane in mark.lanes), default=0)
         until -= GRACE
         if len(open_rows := self._windows.rows()) > _MAX_OPEN_ROWS:  # a stalled lane must not exhaust our memory
@@ -92,3 +132,7 @@ class Monitor:
         tallies = tally(progress.fates, progress.closed_at_us) if any(progress.fates) else TALLIES.empty_table()
         progress.fates = [0] * len(Fate)
         return {kind: rows for kind, rows in {"windows": windows, "tallies": tallies}.items() if len(rows)}
+
+    def hears_all(self, mark: Mark, seconds: float) -> bool:
+        """Whether every lane's mirror has sent a mark in the last so many seconds."""
+        return all(self._progress.heard_at.get(lane, 0) > mark.at - seconds * 1000 for lane in mark.lanes)

@@ -21,7 +21,8 @@ class Timing(IntEnum):
     """It was dated after it was evaluated, so waiting for its window could take for ever."""
 
 
-_KEYS = pa.schema({"minute": TIME, "city": pa.string(), "segment": pa.string(), "timing": pa.int8()})
+_SLICE = pa.schema({"minute": TIME, "city": pa.string(), "segment": pa.string(), "timing": pa.int8()})
+_KEYS = pa.schema([*_SLICE, ("choice_group", pa.string()), ("agent_version", pa.string())])
 _SUMS = pa.schema(
     {
         "evaluated": pa.int64(),
@@ -36,11 +37,17 @@ _SUMS = pa.schema(
         "latency_sum_us": pa.int64(),
     }
 )
-OPEN = pa.schema([*_KEYS, *_SUMS])
-WINDOWS = OPEN.append(pa.field("closed_at", STAMP))
+OPEN = pa.schema(
+    [*_KEYS, *_SUMS, ("entropy_cubes", pa.float64()), ("entropy_fourths", pa.float64()), ("reasoned", pa.int64())]
+)
+"""Finer than what is stored, for the baselines."""
+WINDOWS = pa.schema([*_SLICE, ("closed_at", STAMP), *_SUMS])
 TALLIES = pa.schema({"closed_at": STAMP} | {fate.name.lower(): pa.int64() for fate in Fate})
 
-SUMMED_COLUMNS = ("time", "city", "segment", "error", "compared", "diverged", "near_tie", "entropy", "latency_us")
+SUMMED_COLUMNS = (
+    *("time", "city", "segment", "choice_group", "agent_version"),
+    *("error", "compared", "diverged", "near_tie", "entropy", "reasoned", "latency_us"),
+)
 """What `Windows.add` reads of a decision."""
 
 _UNSUMMED_ROWS = 50_000
@@ -54,6 +61,17 @@ def tally(fates: Sequence[int], closed_at_us: int) -> pa.Table:
     return build_table(TALLIES, 1, dict(zip(TALLIES.names, [closed_at_us, *fates], strict=True)))
 
 
+def by_slice(closed: pa.Table) -> pa.Table:
+    """Closed windows as they are stored."""
+    return _summed(closed, WINDOWS, len(_SLICE) + 1)
+
+
+def _summed(rows: pa.Table, schema: pa.Schema, keys: int) -> pa.Table:
+    by, rest = schema.names[:keys], schema.names[keys:]
+    sums = rows.group_by(by, use_threads=False).aggregate([(name, "sum") for name in rest])
+    return pa.Table.from_arrays([sums[name] for name in by] + [sums[f"{name}_sum"] for name in rest], schema=schema)
+
+
 class Windows:
     """The open windows."""
 
@@ -62,24 +80,26 @@ class Windows:
         self._added: list[pa.Table] = []
 
     def add(self, decisions: pa.Table, timing: npt.NDArray[np.int8] | Timing = Timing.ON_TIME) -> None:
-        entropy, latency = decisions["entropy"].fill_null(0.0), decisions["latency_us"]
+        entropy, latency = decisions["entropy"].fill_null(0.0).to_numpy(), decisions["latency_us"]
         counts = {
             "agent_errors": pc.not_equal(decisions["error"], ""),
             "compared": decisions["compared"],
             "diverged": decisions["diverged"],
             "near_ties": decisions["near_tie"],
+            "reasoned": pc.and_(decisions["reasoned"], decisions["entropy"].is_valid()),
             "entropy_count": decisions["entropy"].is_valid(),
             "latency_count": latency.is_valid(),
             "latency_sum_us": latency.fill_null(0),
         }
         columns = {name: values.cast(pa.int64()) for name, values in counts.items()} | {
             "minute": milliseconds(decisions["time"]) // MINUTE * MINUTE,
-            "city": decisions["city"],
-            "segment": decisions["segment"],
+            **{name: decisions[name] for name in ("city", "segment", "choice_group", "agent_version")},
             "timing": timing,
             "evaluated": 1,
             "entropy_sum": entropy,
-            "entropy_squares": pc.multiply(entropy, entropy),
+            "entropy_squares": (squares := entropy * entropy),
+            "entropy_cubes": squares * entropy,
+            "entropy_fourths": squares * squares,
         }
         self._added.append(build_table(OPEN, len(decisions), columns))
         if sum(map(len, self._added)) > max(_UNSUMMED_ROWS, len(self._summed)):
@@ -87,10 +107,7 @@ class Windows:
 
     def rows(self) -> pa.Table:
         if self._added:
-            groups = pa.concat_tables([self._summed, *self._added]).group_by(_KEYS.names, use_threads=False)
-            sums = groups.aggregate([(name, "sum") for name in _SUMS.names])
-            columns = [sums[name] for name in _KEYS.names] + [sums[f"{name}_sum"] for name in _SUMS.names]
-            self._summed, self._added = pa.Table.from_arrays(columns, schema=OPEN), []
+            self._summed, self._added = _summed(pa.concat_tables([self._summed, *self._added]), OPEN, len(_KEYS)), []
         return self._summed
 
     def close(self, until: int, closed_at_us: int) -> pa.Table:
@@ -98,6 +115,6 @@ class Windows:
         rows = self.rows()
         due = (milliseconds(rows["minute"]) + MINUTE <= until) | (rows["timing"].to_numpy() != Timing.ON_TIME)
         if not due.any():
-            return WINDOWS.empty_table()
+            return rows[:0]
         closed, self._summed = rows.filter(due), rows.filter(~due)
         return closed.append_column("closed_at", pa.repeat(pa.scalar(closed_at_us, STAMP), len(closed)))

@@ -1,0 +1,12 @@
+route:
+  receiver: people
+  group_by: [alertname, scenario, city]
+  routes:
+    - {matchers: ['action="lower"'], receiver: shadowlane, group_wait: 0s, continue: true}
+    - {receiver: people}
+receivers:
+  - name: people  # add your pager here
+  - name: shadowlane
+    webhook_configs:
+      # With api.tokens, add:  http_config: {authorization: {credentials_file: caller.token}}
+      - {url: "http://127.0.0.1:8400/v1/alertmanager", send_resolved: false}

@@ -1,0 +1,47 @@
+# Alerts with the label action="lower" go to Shadowlane's webhook; see alertmanager.yml.
+groups:
+  - name: shadowlane
+    rules:
+      - alert: ShadowlaneIncident
+        expr: max by (scenario, city, signal, severity) (shadowlane_alerts_open) > 0
+        annotations:
+          summary: "{{ $labels.scenario }}: {{ $labels.signal }} is high in {{ or $labels.city \"every city\" }}"
+
+      # A second line of defence, from the mirrors' own counters, that needs no closed window and no baseline.
+      - alert: ShadowlaneDivergenceSpike
+        expr: |
+          sum by (scenario, city) (increase(shadowlane_diverged_total{city!="(other)"}[5m]))
+            / (sum by (scenario, city) (increase(shadowlane_compared_total[5m])) >= 100) > 0.2
+        labels: {severity: critical, action: lower, mode: weak}
+        annotations:
+          summary: "{{ $labels.scenario }}: over 20% of decisions diverge in {{ or $labels.city \"every city\" }}"
+
+      - alert: ShadowlaneLeaseLapsed
+        expr: min by (scenario) (shadowlane_leased) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: the monitor is silent or behind, so production decides"
+
+      - alert: ShadowlaneLagging
+        expr: sum by (scenario) (shadowlane_lag_events) > 60 * sum by (scenario) (rate(shadowlane_events_total[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: the mirror is over a minute behind"
+
+      - alert: ShadowlaneDeadLetters
+        expr: |
+          sum by (scenario) (rate(shadowlane_dead_letters_total[5m]))
+            / sum by (scenario) (rate(shadowlane_events_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: over 1% of events are rejected"
+
+      - alert: ShadowlaneDown
+        expr: up{job="shadowlane"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"

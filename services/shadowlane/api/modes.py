@@ -1,0 +1,136 @@
+"""Modes, verdicts, the toggle and baselines. Each is a request to the monitor."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel, ConfigDict, Field
+from xxhash import xxh3_64_hexdigest
+
+from shadowlane.api.access import Access
+from shadowlane.api.events import no_such_scenario
+from shadowlane.config.rollout import Mode, Toggle
+from shadowlane.errors import UnavailableError
+from shadowlane.intake.mapping import MAX_LABEL
+from shadowlane.mirror.link import Link
+from shadowlane.watch.requests import Request
+
+log = logging.getLogger(__name__)
+
+_MODE = ("city", "mode", "cities", "learning", "toggle", "alerts")
+_VERDICT = ("verdict", "for_mode", "city", "mode", "reasons", "gates")
+
+
+class Acceptance(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    city: str | None = Field(None, max_length=MAX_LABEL, description="Leave it out for the whole scenario.")
+
+
+class ModeChange(Acceptance):
+    mode: Mode
+    reason: str = Field("", max_length=2000)
+    force: bool = Field(False, description="Raise the mode although its gates do not pass. Needs a reason.")
+    who: str = Field("operator", max_length=200, description="Stored with the change.")
+
+
+class OutsideAlert(BaseModel):
+    status: str
+    labels: dict[str, str] = {}
+    fingerprint: str = Field("", max_length=200)
+    starts_at: str = Field("", alias="startsAt", max_length=100)
+
+
+class Webhook(BaseModel):
+    alerts: list[OutsideAlert] = Field(max_length=1000)
+
+
+def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+    viewer, caller, operator = [access.needs("viewer")], [access.needs("caller")], [access.needs("operator")]
+
+    async def ask(scenario: str, keys: tuple[str, ...], kind: Any, **more: Any) -> dict[str, Any]:
+        if scenario not in links:
+            raise no_such_scenario(links)
+        reply = await links[scenario].ask(Request("", 0, kind, **more))
+        if "refused" in reply:
+            raise HTTPException(409, reply["refused"])
+        return {"scenario": scenario} | {key: reply[key] for key in keys}
+
+    @router.get("/scenarios", dependencies=viewer)
+    async def scenarios() -> list[str]:
+        """The scenarios' names."""
+        return list(links)
+
+    @router.get("/scenarios/{scenario}/mode", dependencies=viewer)
+    async def get_mode(scenario: str, city: str | None = None) -> dict[str, Any]:
+        """The mode of the scenario or one city, with the open alerts."""
+        return await ask(scenario, _MODE, "show", city=city and city[:MAX_LABEL])
+
+    @router.put("/scenarios/{scenario}/mode", dependencies=operator)
+    async def put_mode(scenario: str, change: ModeChange) -> dict[str, Any]:
+        """Sets a mode. Raising one answers 409 unless its gates pass or it is forced."""
+        return await ask(scenario, _MODE, "put", **change.model_dump())
+
+    @router.get("/scenarios/{scenario}/verdict", dependencies=viewer)
+    async def verdict(
+        scenario: str,
+        response: Response,
+        city: str | None = None,
+        mode: Literal["weak", "strong"] = "strong",
+        strict: bool = False,
+    ) -> dict[str, Any]:
+        """Whether the gates for a mode pass. With `strict`, anything but a pass answers 412."""
+        try:
+            result = await ask(scenario, _VERDICT, "show", city=city and city[:MAX_LABEL], mode=Mode(mode))
+        except UnavailableError as error:
+            result = {"scenario": scenario, "verdict": "inconclusive", "reasons": [str(error)], "gates": []}
+        response.status_code = 412 if strict and result["verdict"] != "pass" else 200
+        return result
+
+    # For Flagger, whose webhooks can only POST.
+    router.post("/scenarios/{scenario}/verdict", dependencies=viewer, name="verdict_by_post")(verdict)
+
+    @router.put("/scenarios/{scenario}/toggle", dependencies=operator)
+    async def put_toggle(scenario: str, toggle: Toggle) -> dict[str, Any]:
+        """Limits where the agent intervenes, in place of the config's toggle."""
+        if len(toggle.model_dump_json()) > 1 << 18:
+            raise HTTPException(413, "the toggle is over the limit of 256 KiB")
+        return await ask(scenario, _MODE, "toggle", toggle=toggle)
+
+    @router.delete("/scenarios/{scenario}/toggle", dependencies=operator)
+    async def delete_toggle(scenario: str) -> dict[str, Any]:
+        """Goes back to the config's toggle."""
+        return await ask(scenario, _MODE, "toggle")
+
+    @router.post("/scenarios/{scenario}/baseline/accept", dependencies=operator)
+    async def accept(scenario: str, acceptance: Acceptance | None = None) -> dict[str, Any]:
+        """Takes what the open alerts show as the new baseline, and closes them. It raises no mode."""
+        return await ask(scenario, _MODE, "accept", city=acceptance and acceptance.city)
+
+    @router.post("/alertmanager", dependencies=caller)
+    async def alertmanager(webhook: Webhook) -> dict[str, int]:
+        """Lowers the mode of each firing alert's `scenario` and `city` to its `mode` label, or to weak."""
+        lowered = 0
+        for alert in webhook.alerts:
+            labels = alert.labels
+            if alert.status != "firing" or labels.get("mode") == Mode.STRONG:
+                continue
+            if labels.get("scenario") not in links:
+                log.warning("an alert from Alertmanager has no `scenario` label of ours, and lowers nothing")
+                continue
+            identity = repr((alert.fingerprint, alert.starts_at, sorted(labels.items())))
+            reply = await ask(
+                labels["scenario"],
+                ("changed",),
+                "lower",
+                who="alertmanager",
+                city=labels.get("city", "")[:MAX_LABEL] or None,
+                mode=Mode.OBSERVE if labels.get("mode") == Mode.OBSERVE else Mode.WEAK,
+                reason=labels.get("alertname", "alertmanager")[:200],
+                webhook=xxh3_64_hexdigest(identity.encode(errors="replace")),
+            )
+            lowered += reply["changed"]
+        return {"lowered": lowered}
+
+    return router

@@ -1,0 +1,72 @@
+"""`shadowlane mode` and `shadowlane accept`: an operator's requests to the running service."""
+
+import getpass
+import urllib.error
+import urllib.request
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import orjson
+
+from shadowlane.cli.output import Output, plain_table, printable
+from shadowlane.config.service import Config
+from shadowlane.errors import ShadowlaneError, UnavailableError
+
+
+class Service:
+    def __init__(self, config: Config, url: str | None) -> None:
+        host, port = config.api.listen
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self._url = (url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
+        self._tokens = config.api.tokens
+
+    def call(self, method: str, scenario: str, path: str, body: Any = None, city: str | None = None) -> dict[str, Any]:
+        headers = {"Content-Type": "application/json"}
+        if tokens := self._tokens:
+            headers["Authorization"] = (
+                f"Bearer {(tokens.viewer if method == 'GET' else tokens.operator).get_secret_value()}"
+            )
+        url = f"{self._url}/v1/scenarios/{quote(scenario)}/{path}?{urlencode({} if city is None else {'city': city})}"
+        try:
+            request = urllib.request.Request(url, None if body is None else orjson.dumps(body), headers, method=method)
+            # No proxy from the environment may see a token.
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as response:
+                return dict(orjson.loads(response.read()))
+        except urllib.error.HTTPError as error:
+            text = error.read().decode(errors="replace")
+            raise ShadowlaneError(
+                str(orjson.loads(text)["detail"]) if text.startswith('{"detail"') else str(error)
+            ) from None
+        except (OSError, ValueError):
+            raise UnavailableError(f"no Shadowlane answers at {self._url}; start one with `shadowlane run`") from None
+
+
+def show(service: Service, scenarios: list[str], city: str | None, output: Output) -> None:
+    standings = {
+        name: service.call("GET", name, "mode", city=city) | service.call("GET", name, "verdict", city=city)
+        for name in scenarios
+    }
+    if output.as_json:
+        output.json(standings[scenarios[0]] if len(scenarios) == 1 else {"scenarios": standings})
+    else:
+        output.text("\n\n".join(map(_describe, standings.values())))
+
+
+def set_mode(service: Service, scenario: str, mode: str, city: str | None, reason: str, force: bool) -> None:
+    change = {"mode": mode, "city": city, "reason": reason, "force": force, "who": getpass.getuser()}
+    service.call("PUT", scenario, "mode", change)
+
+
+def _describe(standing: dict[str, Any]) -> str:
+    parts = [printable(" in ".join(filter(None, [standing["scenario"], standing["city"]]))) + f": {standing['mode']}"]
+    if standing["cities"]:
+        rows = [
+            [c, mode, "learning" if c in standing["learning"] else "learned"] for c, mode in standing["cities"].items()
+        ]
+        parts.append(plain_table(["City", "Mode", "Baseline"], rows, "  "))
+    if any(standing["toggle"].values()):
+        parts.append(f"  Limited to: {printable(orjson.dumps(standing['toggle']).decode())}")
+    if standing["alerts"]:
+        parts.append("\n".join(f"  Alert: {printable(alert['message'])}" for alert in standing["alerts"]))
+    gates = [f"    {gate['verdict']:<14}{printable(gate['reason'])}" for gate in standing["gates"]]
+    return "\n\n".join([*parts, "\n".join([f"  Gates for strong: {standing['verdict']}", *gates])])

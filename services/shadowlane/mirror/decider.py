@@ -1,0 +1,146 @@
+"""`POST /v1/decide`: applies the mode to one event, and has its decision evaluated like any other."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+import orjson
+from cachetools import TTLCache
+
+from shadowlane.agents.protocol import Replies
+from shadowlane.evaluation.admission import Admitted
+from shadowlane.intake.batch import Batch, Rejection, trace_parents
+from shadowlane.intake.mapping import Mapper
+from shadowlane.mirror.link import Link
+from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
+from shadowlane.runtime import metrics
+from shadowlane.runtime.process import background, now_us, wait_for
+from shadowlane.windows.monitor import HTTP_LANE
+
+_GATHER_SECONDS = 0.05
+_DURABLE_SECONDS = 1.0
+_MAX_WAITING_BYTES = 32 << 20
+_MAX_IN_FLIGHT = 5000
+
+Outcome = tuple[Plan, object]
+"""The plan as it was recorded, and the agent's choice."""
+
+
+@dataclass(slots=True)
+class _Urgent:
+    plan: Plan
+    answered: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    recorded: asyncio.Future[Outcome] = field(default_factory=asyncio.Future)
+
+
+class Decider:
+    def __init__(self, pipeline: Pipeline, link: Link) -> None:
+        self._pipeline, self._link = pipeline, link
+        self._mapper = Mapper(pipeline.name, link.scenario)
+        self._source, self._offsets = f"{HTTP_LANE}:{uuid.uuid4().hex[:16]}", count(1)
+        self._waiting: list[tuple[Batch, Plan]] = []
+        self._waiting_bytes = 0
+        self._answered: list[tuple[_Urgent, Admitted, Replies]] = []
+        self._in_flight = 0
+        self._wake = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+        # A caller that retries is told what it was told before.
+        self._told: TTLCache[int, asyncio.Future[Outcome]] = TTLCache(maxsize=100_000, ttl=300)
+
+    @asynccontextmanager
+    async def running(self, outlet: Outlet) -> AsyncIterator[None]:
+        async def record(stop: asyncio.Event) -> None:
+            while not stop.is_set() or self._in_flight:
+                await wait_for(self._wake, 0.1)
+                self._wake.clear()
+                if self._answered:
+                    await self._record(outlet)
+
+        async with self._tasks, background(record), background(self._mirror_the_rest):
+            yield
+
+    async def decide(self, body: bytes, traceparent: str | None) -> bytes | Rejection:
+        """The executor's instructions as JSON, or why the event cannot be read."""
+        started = time.monotonic()
+        batch = Batch([body], [self._source], [next(self._offsets)], traceparents=trace_parents(traceparent, 1))
+        mapped = self._mapper.map(batch)
+        if mapped.rejected:
+            self._later(batch, OBSERVED)
+            return mapped.rejected[0]
+        at, key, order_id = mapped.times[0], mapped.keys[0], mapped.order_ids[0]
+        plan, choice = self._link.plan(order_id, mapped.cities[0], at, body), None
+        if plan.needs_answer and (earlier := self._told.get(key)):
+            self._later(batch, plan.unless(Route.LATE))
+            await asyncio.wait([earlier], timeout=self._link.scenario.rollout.deadline)
+            plan, choice = earlier.result() if earlier.done() else (plan.unless(Route.LATE), None)
+        elif plan.needs_answer and self._in_flight < _MAX_IN_FLIGHT and not self._pipeline.agent.saturated():
+            outcome = self._told[key] = asyncio.Future()
+            outcome.set_result(await asyncio.shield(self._tasks.create_task(self._ask(batch, plan, started))))
+            plan, choice = outcome.result()
+        else:
+            self._later(batch, plan := plan.unless(Route.LATE))
+        metrics.DECIDE_LATENCY.labels(self._pipeline.name).observe(time.monotonic() - started)
+        return execution(at, key, order_id, plan, mapped.production[0], choice)
+
+    async def _ask(self, batch: Batch, plan: Plan, started: float) -> Outcome:
+        urgent = _Urgent(plan)
+        self._in_flight += 1
+        self._tasks.create_task(self._answer(batch, urgent))
+        await asyncio.wait([urgent.answered], timeout=started + self._link.scenario.rollout.deadline - time.monotonic())
+        if urgent.answered.done():  # its choice is handed out only once its record is durable
+            await asyncio.wait([urgent.recorded], timeout=_DURABLE_SECONDS)
+        if urgent.recorded.done():
+            return urgent.recorded.result()
+        urgent.plan = plan.unless(Route.LATE)
+        return urgent.plan, None
+
+    async def _answer(self, batch: Batch, urgent: _Urgent) -> None:
+        admitted, questions = self._pipeline.evaluator.prepare(batch)
+        replies = await self._pipeline.agent.ask(questions)
+        urgent.answered.set_result(None)
+        self._answered.append((urgent, admitted, replies))
+        self._wake.set()
+
+    async def _record(self, outlet: Outlet) -> None:
+        """All that were answered during the last write share the next."""
+        answered, self._answered = self._answered, []
+        asked = [urgent for urgent, admitted, _ in answered if admitted.keys]
+        seconds = [each for _, _, replies in answered for each in replies.seconds or ()]
+        chunk = self._pipeline.evaluator.conclude(
+            Admitted.join([admitted for _, admitted, _ in answered]),
+            Replies([each for _, _, replies in answered for each in replies.answers], seconds or None),
+            now_us(),
+            [urgent.plan for urgent in asked],
+            self._link.steering.high,
+        )
+        await outlet(self._pipeline.name, [chunk])
+        recorded = zip(asked, chunk.decisions["route"].to_pylist(), chunk.decisions["choice"].to_pylist(), strict=True)
+        for urgent, route, choice in recorded:
+            urgent.recorded.set_result((Plan(urgent.plan.mode, Route(route)), orjson.Fragment(choice)))
+        for urgent, _, _ in answered:
+            if not urgent.recorded.done():  # a duplicate, or outside the agent's sample
+                urgent.recorded.set_result((urgent.plan.unless(Route.OBSERVED), None))
+        self._in_flight -= len(answered)
+
+    def _later(self, batch: Batch, plan: Plan) -> None:
+        """The caller does not wait for this, and does not suffer when there is no room for it."""
+        if self._waiting_bytes < _MAX_WAITING_BYTES:
+            self._waiting.append((batch, plan))
+            self._waiting_bytes += len(batch.payloads[0]) + 1000
+        else:
+            metrics.UNRECORDED.labels(self._pipeline.name).inc()
+
+    async def _mirror_the_rest(self, stop: asyncio.Event) -> None:
+        while self._waiting or not stop.is_set():
+            if len(self._waiting) < self._pipeline.appetite:
+                await wait_for(stop, _GATHER_SECONDS)
+            taken, self._waiting = self._waiting[: self._pipeline.appetite], self._waiting[self._pipeline.appetite :]
+            if taken:
+                batch = Batch.join([batch for batch, _ in taken])
+                await self._pipeline.submit(batch, [plan for _, plan in taken])
+                self._waiting_bytes -= sum(map(len, batch.payloads)) + 1000 * len(batch)

@@ -1,0 +1,88 @@
+"""A process's line to one scenario's monitor: what it last said, the lease, and requests."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from shadowlane.config.rollout import Mode
+from shadowlane.config.scenario import Scenario
+from shadowlane.config.service import Kafka
+from shadowlane.errors import UnavailableError
+from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Steering
+from shadowlane.runtime import metrics
+from shadowlane.runtime.process import background, now_us
+from shadowlane.transport.control import decode_status, status_consumer
+from shadowlane.transport.messages import ForeignMessageError
+from shadowlane.watch.overseer import Status
+from shadowlane.watch.requests import PATIENCE_SECONDS, Request
+from shadowlane.windows.monitor import Mark
+
+
+class Link:
+    """It starts without a lease, so a restart cannot undo a downgrade."""
+
+    def __init__(self, name: str, scenario: Scenario) -> None:
+        self.name, self.scenario = name, scenario
+        self.steering = Steering(0, Mode.OBSERVE)
+        self.heard = asyncio.Event()
+        self.outlet: Any = None
+        """Takes requests to the monitor."""
+        self._sender, self._lease_ends = uuid.uuid4().hex, 0.0
+        self._replies: dict[str, asyncio.Future[dict[str, Any]]] = {}
+
+    def leased(self) -> bool:
+        return time.monotonic() < self._lease_ends
+
+    def plan(self, order_id: str, city: str, time: int, payload: bytes) -> Plan:
+        return self.steering.plan(self.scenario, order_id, city, time, payload, self.leased())
+
+    def mark(self, lanes: list[str], caught_up: list[str], own: list[str]) -> Mark:
+        metrics.LEASED.labels(self.name).set_function(self.leased)
+        return Mark(now_us() // 1000, lanes, caught_up, own, self._sender, time.monotonic())
+
+    def hear(self, status: Status) -> None:
+        # An older revision comes from a monitor that has been replaced; or, when no other speaks, from a fresh one.
+        if status.steering.revision >= self.steering.revision or not self.leased():
+            self.steering = status.steering
+            if status.echo and status.echo[0] == self._sender:
+                self._lease_ends = max(self._lease_ends, status.echo[1] + LEASE_SECONDS)
+            self.heard.set()
+        if status.reply and (waiting := self._replies.pop(status.reply[0], None)) and not waiting.done():
+            waiting.set_result(status.reply[1])
+
+    async def ask(self, request: Request) -> dict[str, Any]:
+        request = replace(request, id=uuid.uuid4().hex, at=now_us() // 1000)
+        reply = self._replies[request.id] = asyncio.Future()
+        sending = None
+        try:
+            if self.outlet and len(self._replies) < 1000:
+                async with asyncio.timeout(PATIENCE_SECONDS + 1):
+                    # Never cancelled: it may be in the middle of a checkpoint.
+                    sending = asyncio.create_task(self.outlet(self.name, [request]))
+                    return await asyncio.shield(reply)
+        except TimeoutError:
+            pass
+        finally:
+            if sending is None or sending.done():
+                self._replies.pop(request.id, None)
+            else:
+                sending.add_done_callback(lambda _: self._replies.pop(request.id, None))
+        raise UnavailableError("the monitor does not answer")
+
+
+@asynccontextmanager
+async def listening(kafka: Kafka, links: Mapping[str, Link]) -> AsyncIterator[None]:
+    async def listen(stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            for records in (await consumer.getmany(timeout_ms=200, max_records=100)).values():
+                for record in records:
+                    with suppress(ForeignMessageError):
+                        if (status := decode_status(record.value)).scenario in links:
+                            links[status.scenario].hear(status)
+
+    async with status_consumer(kafka) as consumer, background(listen):
+        yield

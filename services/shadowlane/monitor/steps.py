@@ -1,0 +1,81 @@
+"""What the Faust agent does with each message: count it, checkpoint, publish, and only then acknowledge."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from shadowlane.config.service import Config
+from shadowlane.monitor import gauges
+from shadowlane.monitor.checkpoints import Checkpoints
+from shadowlane.runtime.process import now_us
+from shadowlane.transport.control import decode_order, encode_status
+from shadowlane.transport.messages import MAX_BYTES, ForeignMessageError, Message
+from shadowlane.transport.publisher import Publisher
+from shadowlane.transport.topics import Topic
+from shadowlane.watch.overseer import Overseer
+from shadowlane.windows.monitor import Mark
+
+log = logging.getLogger(__name__)
+
+_MAX_UNACKNOWLEDGED = 200
+
+
+@dataclass(slots=True)
+class _Scenario:
+    overseer: Overseer
+    checkpoints: Checkpoints
+    version: bytes | None
+    """Of the checkpoint that the overseer grew from."""
+    unacknowledged: list[Any] = field(default_factory=list)
+
+
+class Steps:
+    def __init__(self, config: Config, seeds: Mapping[str, bytes | None], table: Any, publisher: Publisher) -> None:
+        self._config, self._seeds, self._table, self._publisher = config, seeds, table, publisher
+        self._scenarios: dict[str, _Scenario] = {}
+
+    async def take(self, event: Any) -> list[Any]:
+        """Returns the events that a checkpoint now covers."""
+        try:
+            message = Message.unpack(event.message.value)
+        except ForeignMessageError:
+            log.warning("%s holds messages that are not ours; they are ignored", event.message.topic)
+            return [event]
+        if (name := message.scenario) not in self._config.scenarios:
+            log.warning("the monitor's config has no scenario %s; its decisions are not counted", name)
+            return [event]
+        state = self._state(name)
+        overseer, order, status = state.overseer, decode_order(message), None
+        state.unacknowledged.append(event)
+        if event.message.offset > overseer.offset:
+            overseer.offset = event.message.offset
+            if order is None:
+                overseer.add(message.tables["positions"], message.tables["decisions"])
+            else:
+                status = overseer.mark(order) if isinstance(order, Mark) else overseer.request(order, now_us())
+        if order is None and len(state.unacknowledged) < _MAX_UNACKNOWLEDGED:
+            return []
+        await state.checkpoints.save(overseer.checkpoint(), partial(self._write, event.message.partition))
+        state.version = state.checkpoints.version()
+        if status:
+            await self._publisher.send(Topic.STATUS, name, [encode_status(status)])
+        await self._publisher.send_rows(Topic.WINDOWS, name, overseer.unsent)
+        gauges.sent(overseer)
+        covered, state.unacknowledged = state.unacknowledged, []
+        return covered
+
+    def _state(self, name: str) -> _Scenario:
+        state = self._scenarios.get(name)
+        # Another version means that another worker had the scenario in between.
+        if state is None or state.version != state.checkpoints.version():
+            checkpoints = Checkpoints(name, lambda key: self._table.get(key.encode()), MAX_BYTES)
+            overseer = Overseer(name, self._config.scenarios[name], checkpoints.load(), self._seeds.get(name))
+            state = self._scenarios[name] = _Scenario(overseer, checkpoints, checkpoints.version())
+        return state
+
+    async def _write(self, partition: int, key: str, value: bytes) -> None:
+        # `table[key] = value` would only log a failed write, so this waits for the broker's acknowledgement.
+        await self._table.send_changelog(partition, key.encode(), value)
+        self._table.data[key.encode()] = value

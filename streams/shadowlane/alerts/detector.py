@@ -1,0 +1,252 @@
+"""Opens and closes alerts as windows come in, and lets the baseline learn what was no incident.
+
+It takes any number of minutes at once, and gives the same alerts as it would one minute at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from xxhash import xxh32_hexdigest
+
+from shadowlane.alerts.alert import Alert, sentence
+from shadowlane.alerts.attribution import attribute
+from shadowlane.alerts.spans import KEPT_WINDOWS, OLDEST, Spans, Trigger
+from shadowlane.alerts.surprise import thresholds
+from shadowlane.baselines.baseline import DECISIONS, EXCESS, NORMAL, Baseline
+from shadowlane.baselines.channels import DIVERGENCE, ENTROPY, ERRORS, FIRST_OPTION, Channels, Flags, Floats, Signal
+from shadowlane.baselines.model import COUNT, EXPECTED, TOTAL, pooled
+from shadowlane.baselines.rows import REASONED, Rows
+from shadowlane.baselines.tree import OTHER, SCENARIO, Place, Tree
+
+_HOUR, _DAY = 60, 24 * 60
+_BLOCK_ROWS = 30_000
+_NEVER = 2**31
+
+
+@dataclass(slots=True)
+class Memory:
+    now: int = 0
+    """Every window before this epoch minute has been seen."""
+    learned_until: int = 0
+    options: list[str] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    """The open ones, and the closed ones whose windows a span can still reach."""
+
+
+class Detector:
+    def __init__(
+        self, tree: Tree, channels: Channels, baseline: Baseline, false_alerts: float, memory: Memory, recent: Rows
+    ) -> None:
+        self.tree, self.channels, self.baseline, self.memory, self.recent = tree, channels, baseline, memory, recent
+        self._false_alerts = false_alerts
+        self._set_thresholds()
+
+    def open_alerts(self) -> list[Alert]:
+        return [alert for alert in self.memory.alerts if alert.closed_at is None]
+
+    def advance(self, rows: Rows) -> Iterator[Alert]:
+        """Takes whole minutes, later than any before. Gives each alert as it opens, widens or closes."""
+        while len(rows):
+            start = int(rows.minute[0])
+            if start // _DAY > (self.memory.now - 1) // _DAY:
+                yield from self._begin_day(start // _DAY * _DAY)
+            end = (start // _DAY + 1) * _DAY
+            if len(rows) > (block := max(_BLOCK_ROWS, len(self.recent))):
+                end = min(end, int(rows.minute[block]) + 1)
+            self.recent, rows = self.recent + rows.between(start, end), rows.between(end, _NEVER)
+            yield from self._scan(start)
+            self.memory.now = int(self.recent.minute[-1]) + 1
+            self._forget()
+
+    def learn(self, until: int) -> None:
+        while len(rows := self.recent.between(self.memory.learned_until, until)):
+            rows = rows.between(0, (int(rows.minute[0]) // _HOUR + 24) * _HOUR)  # a cell at most once
+            clean = np.ones(rows.count.shape, np.bool_)
+            for alert in self.memory.alerts:
+                # No further back than the hour for which learning waits, or the result would depend on batching.
+                clean &= ~self._during(rows, alert, max(alert.onset - 5, alert.opened_at - _HOUR))
+            self.baseline.learn(rows, clean)
+            self.memory.learned_until = int(rows.minute[-1]) + 1
+
+    def accept(self, alert: Alert) -> Alert:
+        """Makes what the alert's slices show now their baseline."""
+        rows = self.recent[self._during(self.recent, alert, alert.opened_at - 1).any(axis=1)]
+        terms = self.baseline.model.terms(rows, self.channels, alerting=True)
+        excess, count = terms[..., TOTAL] - terms[..., EXPECTED], terms[..., COUNT]
+        common = excess.sum(0) / np.maximum(count.sum(0), 1)
+        for node in np.flatnonzero(self.tree.under(alert.node)[: len(self.baseline.history.count)]).tolist():
+            shift = (excess[rows.node == node].sum(0) + 30 * common) / (count[rows.node == node].sum(0) + 30)
+            for channel in self.channels.of(alert.signal):
+                self.baseline.history.shift(node, channel, shift[channel])
+        self.baseline.refit()
+        return self._close(alert, self.memory.now, "accepted")
+
+    def adopt(self, places: list[Place], options: list[str], arrays: dict[str, Any]) -> None:
+        """Takes another run's history as its own."""
+        for city, segment in places:
+            if city is not None and segment is not None:
+                self.tree.slice_of(city, segment)
+        mine, room = self.memory.options, len(self.channels) - FIRST_OPTION
+        mine += [option for option in options if option not in mine][: max(room - len(mine), 0)]
+        shared = takewhile(lambda option: option in mine[:room], options)
+        channels = [*range(FIRST_OPTION), *(FIRST_OPTION + mine.index(option) for option in shared)]
+        numbers = {place: number for number, place in enumerate(self.tree.places)}
+        nodes = list(takewhile(lambda node: node >= 0, (numbers.get((city, segment), -1) for city, segment in places)))
+        self.baseline.refit()
+        self.baseline.history.adopt(arrays, nodes, channels)
+        self.baseline.end_day()
+        self._set_thresholds()
+
+    def learning(self, city: str) -> bool:
+        """Whether the city's latest windows had no baseline to be compared with."""
+        rows = self.recent[np.array([place[0] == city for place in self.tree.places])[self.recent.node]][-20:]
+        return not self.sums(rows, SCENARIO)[[ENTROPY, DIVERGENCE, ERRORS], DECISIONS].any()
+
+    def sums(self, rows: Rows, node: int) -> Floats:
+        """By channel, the sums of some slices' rows under a node's noise."""
+        terms = self.baseline.model.terms(rows, self.channels, alerting=True)
+        return np.asarray(self.baseline.weigh(terms, node, rows.cell).sum(axis=0))
+
+    def _begin_day(self, midnight: int) -> Iterator[Alert]:
+        self.learn(midnight - _HOUR)
+        self.baseline.end_day()
+        self._set_thresholds()
+        for alert in self.open_alerts():
+            last_day = self.recent.between(midnight - _DAY, midnight)
+            if not last_day.count[self.tree.under(alert.node)[last_day.node], alert.channel].any():
+                yield self._close(alert, midnight, "no traffic for a day")
+
+    def _set_thresholds(self) -> None:
+        # Counted over nodes that have a history: the tree may already hold those of windows still to come.
+        learned = pooled(self.baseline.history.days, self.tree).any(axis=(1, 2))
+        self.thresholds = thresholds(self.tree.levels[learned], self.channels, self._false_alerts)
+
+    def _scan(self, since: int) -> Iterator[Alert]:
+        # Each change alters what the spans hold, so the scan starts again from its minute.
+        while True:
+            spans, needed = self._spans(), self.thresholds[self.tree.levels]
+            for alert in self.open_alerts():
+                needed[self.tree.under(alert.node)[:, None] & self._explains(alert)] = np.inf
+            trigger = spans.first_trigger(since, needed)
+            calm = [(at, a) for a in self.open_alerts() if (at := spans.first_calm(a, since)) is not None]
+            minute, alert = min(calm, key=lambda pair: pair[0]) if calm else (_NEVER, None)  # type: ignore[assignment]
+            if trigger and trigger.minute <= minute:
+                since = trigger.minute
+                yield from self._open(trigger)
+            elif calm:
+                since = minute
+                yield self._close(alert, minute + 1, "recovered")
+            else:
+                return
+
+    def _spans(self) -> Spans:
+        rows = self.recent
+        terms = self.baseline.model.terms(rows, self.channels, alerting=True)
+        by_level = [terms.copy() for _ in range(3)] if self.memory.alerts else [terms] * 3
+        for alert in self.memory.alerts:
+            # What an alert explains is no evidence above its node; and once it has closed, none anywhere.
+            during = self._during(rows, alert, alert.onset)
+            for level in range(self.tree.level(alert.node) if alert.closed_at is None else 3):
+                by_level[level][during] = 0
+        series = self.baseline.lift(rows, by_level)
+        return Spans(series, self.baseline.weigh(series.terms, series.node, series.cell), self.channels)
+
+    def _explains(self, alert: Alert) -> Flags:
+        """Its own channels. An agent that has gone wrong also shifts its choices, which is no second incident."""
+        return self.channels.share | [channel.signal == alert.signal for channel in self.channels.each]
+
+    def _during(self, rows: Rows, alert: Alert, since: int) -> Flags:
+        inside = (
+            self.tree.under(alert.node)[rows.node]
+            & (rows.minute >= since)
+            & (rows.minute < (alert.closed_at or _NEVER))
+        )
+        return inside[:, None] & self._explains(alert)
+
+    def _open(self, trigger: Trigger) -> Iterator[Alert]:
+        k, tree, signal = trigger.channel, self.tree, self.channels.each[trigger.channel].signal
+        rows = self.recent.between(trigger.onset, trigger.minute + 1)
+        for alert in self.memory.alerts:
+            if alert.closed_at is not None:
+                rows = rows[~self._during(rows, alert, alert.onset)[:, k]]
+        terms = self.baseline.model.terms(rows, self.channels, alerting=True)
+
+        def measure(slices: Flags, node: int) -> Floats:
+            these = slices[rows.node]
+            sums: Floats = self.baseline.weigh(terms[these], node, rows.cell[these])[:, k].sum(axis=0)
+            sums[EXCESS] *= 1 if trigger.rising else -1
+            return sums
+
+        present = np.isin(np.arange(len(tree)), rows.node[terms[:, k, COUNT] > 0])
+        alerting = [alert.node for alert in self.open_alerts() if self._explains(alert)[k]]
+        node = attribute(trigger.node, tree, measure, present, alerting)
+        alert = self._describe(trigger, node, rows[tree.under(node)[rows.node]])
+        within = [other for other in self.open_alerts() if tree.under(node)[other.node]]
+        if same := [other for other in within if other.signal == signal]:  # the incident has spread: widen its alert
+            first = same[0]
+            onset = min(alert.onset, *(other.onset for other in same))
+            alert = replace(alert, id=first.id, opened_at=first.opened_at, onset=onset, revision=first.revision + 1)
+            self.memory.alerts.remove(first)
+        self.memory.alerts.append(alert)
+        yield alert
+        for other in same[1:]:
+            yield self._close(other, trigger.minute + 1, f"merged into {alert.id}")
+            self.memory.alerts.pop()
+
+    def _describe(self, trigger: Trigger, node: int, rows: Rows) -> Alert:
+        k, channel, opened_at = trigger.channel, self.channels.each[trigger.channel], trigger.minute + 1
+        sums = self.sums(rows, node)[k]
+        decisions, expected = round(sums[DECISIONS]), float(sums[NORMAL] / sums[DECISIONS])
+        observed = expected + float(sums[EXCESS] / sums[DECISIONS])
+        city, segment = self.tree.places[node]
+        # Events without a city are the whole scenario when there are no others; the overflow could be any city.
+        if city == OTHER or (city == "" and not any(other for other, _ in self.tree.places)):
+            city = None
+        segment = None if segment in ("", OTHER) else segment
+        where = " ".join(filter(None, [city and f"in {city}", segment and f"for {segment}"])) or "across the scenario"
+        option = "".join(self.memory.options[k - FIRST_OPTION :][:1]) if k >= FIRST_OPTION else ""
+        minutes = opened_at - trigger.onset
+        message = sentence(channel.signal, option, where, observed, expected, channel.limit, decisions, minutes)
+        reasoned = k == ENTROPY and 2 * rows.extra[:, REASONED].sum() > rows.count[:, k].sum()
+        if reasoned:
+            message += " Most of these decisions gave reasons."
+        severity = "warning" if reasoned or channel.signal == Signal.CHOICE_SHARE else "critical"
+        name = f"{opened_at:x}-{xxh32_hexdigest(repr((channel.signal.value, self.tree.places[node])).encode())}"
+        figures = observed, expected, decisions
+        return Alert(
+            name,
+            channel.signal,
+            city,
+            segment,
+            opened_at,
+            trigger.onset,
+            opened_at,
+            severity,
+            *figures,
+            message,
+            node,
+            k,
+        )
+
+    def _close(self, alert: Alert, minute: int, because: str) -> Alert:
+        self.memory.alerts.remove(alert)
+        self.memory.alerts.append(
+            replace(alert, changed_at=minute, closed_at=minute, closed_because=because, revision=alert.revision + 1)
+        )
+        return self.memory.alerts[-1]
+
+    def _forget(self) -> None:
+        """Learns the windows old enough for any incident among them to have shown, and keeps what spans need."""
+        now, rows = self.memory.now, self.recent
+        self.learn((now - 1) // _HOUR * _HOUR - _HOUR)
+        order = np.argsort(rows.node, kind="stable")
+        newer = np.empty(len(rows), np.int64)
+        newer[order] = np.searchsorted(rows.node[order], rows.node[order], side="right") - np.arange(len(rows))
+        self.recent = rows[
+            ((newer <= KEPT_WINDOWS) & (rows.minute >= now - OLDEST - _HOUR))
+            | (rows.minute >= self.memory.learned_until)
+        ]
+        self.memory.alerts = [alert for alert in self.memory.alerts if (alert.closed_at or _NEVER) >= now - 2 * OLDEST]

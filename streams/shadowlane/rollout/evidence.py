@@ -1,0 +1,68 @@
+"""Each city's record over the period that a gate looks at."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shadowlane.baselines.channels import Floats, Ints
+from shadowlane.baselines.history import resized
+
+_BUCKETS = 56
+_LONGEST_GAP = 24 * 60
+SINCE, LAST, RESTARTED = range(3)
+
+
+@dataclass(frozen=True, slots=True)
+class Figures:
+    minutes: int
+    """How long the evidence has been gathering."""
+    compared: int
+    diverged: int
+    evaluated: int
+    errors: int
+
+
+class Evidence:
+    """A ring of buckets that spans the period. Cities are numbered by the caller."""
+
+    def __init__(self, period: int, saved: dict[str, Any]) -> None:
+        self._period, self._width = period, math.ceil(period / _BUCKETS)
+        if saved.get("period") != period:  # buckets of another width say nothing of this period
+            saved = {}
+        self._sums = saved.get("sums", np.zeros((0, _BUCKETS + 1, 4)))
+        self._buckets = saved.get("buckets", np.zeros(_BUCKETS + 1, np.int64))
+        self._times = saved.get("times", np.zeros((0, 3)))
+
+    def arrays(self) -> dict[str, Any]:
+        return {"period": np.array(self._period), "sums": self._sums, "buckets": self._buckets, "times": self._times}
+
+    def add(self, minute: Ints, city: Ints, counts: Floats) -> None:
+        """Rows in order of time, with the last four of Figures as their counts."""
+        if (cities := int(city.max()) + 1) > len(self._sums):
+            self._sums = resized(self._sums, (cities, *self._sums.shape[1:]))
+            self._times = resized(self._times, (cities, 3))
+        bucket = minute // self._width
+        live = bucket >= bucket[-1] - _BUCKETS
+        fresh = np.unique(bucket[live])
+        fresh = fresh[self._buckets[fresh % (_BUCKETS + 1)] != fresh]
+        self._sums[:, fresh % (_BUCKETS + 1)], self._buckets[fresh % (_BUCKETS + 1)] = 0, fresh
+        np.add.at(self._sums, (city[live], bucket[live] % (_BUCKETS + 1)), counts[live])
+        for number in np.unique(city).tolist():
+            seen = np.concatenate([self._times[number, [LAST]], minute[city == number]])
+            # A long silence is not running.
+            resumed = seen[1:][np.diff(seen) > max(_LONGEST_GAP, self._period // 2)]
+            self._times[number, SINCE] = resumed.max(initial=self._times[number, SINCE])
+            self._times[number, LAST] = seen[-1]
+
+    def restart(self, city: int | None, minute: int) -> None:
+        which = slice(None) if city is None else slice(city, city + 1)
+        self._sums[which], self._times[which, RESTARTED] = 0, minute
+
+    def figures(self, city: int | None, now: int) -> Figures:
+        which = slice(None) if city is None else slice(city, city + 1)
+        times = self._times[which][self._times[which, LAST] > now - self._period]
+        since = max(times[:, SINCE].min(), times[:, RESTARTED].max()) if len(times) else now
+        sums = self._sums[which][:, self._buckets >= (now - self._period) // self._width].sum(axis=(0, 1))
+        return Figures(max(now - int(since), 0), *map(int, sums))

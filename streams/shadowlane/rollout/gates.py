@@ -1,0 +1,70 @@
+"""Whether the evidence allows a promotion. Too little of it is inconclusive, never a pass."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from shadowlane.config.rollout import Gate
+from shadowlane.rollout.evidence import Figures
+
+_Z = 1.96
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    INCONCLUSIVE = "inconclusive"
+    FAIL = "fail"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    gate: str
+    verdict: Verdict
+    figure: float | None
+    needs: float
+    reason: str
+
+
+def overall(checks: Sequence[Check]) -> Verdict:
+    return max((check.verdict for check in checks), key=list(Verdict).index)
+
+
+def wilson(hits: int, count: int) -> tuple[float, float]:
+    """The 95% score interval of a rate (Wilson, 1927)."""
+    middle, half = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
+    return (middle - half) / (count + _Z**2), (middle + half) / (count + _Z**2)
+
+
+def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int) -> list[Check]:
+    """`alerts` has the sentences of the open ones, and `cooling` the minutes of cool-down that are left."""
+
+    def enough(name: str, figure: float, needs: float, reason: str) -> Check:
+        return Check(name, Verdict.PASS if figure >= needs else Verdict.INCONCLUSIVE, figure, needs, reason)
+
+    def none(name: str, figure: int, reason: str) -> Check:
+        return Check(name, Verdict.FAIL if figure else Verdict.PASS, figure, 0, reason)
+
+    ran, compared = figures.minutes * 60, figures.compared
+    return [
+        enough("running", ran, gate.running, f"running: {_span(ran)} of evidence; needs {_span(gate.running)}"),
+        enough("decisions", compared, gate.decisions, f"decisions: {compared:,} compared; needs {gate.decisions:,}"),
+        check_rate("divergence", figures.diverged, compared, gate.divergence),
+        check_rate("errors", figures.errors, figures.evaluated, gate.errors),
+        none("alerts", len(alerts), f"alerts: {len(alerts)} open. {' '.join(alerts[:3])}".strip()),
+        none("cool_down", cooling * 60, f"cool-down: {_span(cooling * 60) if cooling else 'none'} left"),
+    ]
+
+
+def check_rate(name: str, hits: int, count: int, limit: float) -> Check:
+    if not count:
+        return Check(name, Verdict.INCONCLUSIVE, None, limit, f"{name}: no decisions yet")
+    lower, upper = wilson(hits, count)
+    verdict = Verdict.PASS if upper < limit else Verdict.FAIL if lower > limit else Verdict.INCONCLUSIVE
+    reason = f"{name}: {hits / count:.2%} of {count:,}, at most {upper:.2%} with confidence; needs under {limit:.2%}"
+    return Check(name, verdict, upper, limit, reason)
+
+
+def _span(seconds: float) -> str:
+    size, unit = (86_400, "days") if seconds >= 172_800 else (3600, "hours") if seconds >= 7200 else (60, "minutes")
+    return f"{math.floor(seconds / size * 10) / 10:g} {unit}"

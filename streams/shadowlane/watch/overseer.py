@@ -1,0 +1,96 @@
+"""One scenario's live monitor: the counts, the watch over them, and the checkpoint of both."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shadowlane.config.scenario import Scenario
+from shadowlane.rollout.steering import LEASE_SECONDS, Steering
+from shadowlane.transport.messages import Message
+from shadowlane.watch.requests import Request, answer
+from shadowlane.watch.watch import Watch
+from shadowlane.windows.monitor import Mark, Monitor
+from shadowlane.windows.sums import Timing, by_slice
+
+Parts = dict[str, bytes]
+"""A checkpoint by name. Each part is written only when it has changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    scenario: str
+    steering: Steering
+    echo: tuple[str, float] | None = None
+    """A heartbeat's sender and its own clock when it sent it. This grants the lease."""
+    reply: tuple[str, dict[str, Any]] | None = None
+    """A request's id, and the answer to it."""
+
+
+class Overseer:
+    """Its driver saves `checkpoint()` before it sends on the `unsent` rows or a status."""
+
+    def __init__(self, name: str, scenario: Scenario, parts: Parts, seed: bytes | None = None) -> None:
+        self.name = name
+        saved = Message.unpack(parts["counts"]) if parts else Message(name)
+        tables = dict(saved.tables)
+        keys = {int(part[5:]): np.frombuffer(data, "<u8") for part, data in parts.items() if part.startswith("keys/")}
+        self.monitor = Monitor(saved.notes.get("progress"), tables.pop("open", None), keys)
+        self.watch = Watch(scenario, parts.get("watch"), parts.get("baseline"))
+        self.offset: int = saved.notes.get("offset", -1)
+        """The driver's place in its input."""
+        self.unsent: dict[str, pa.Table] = tables
+        self.changed = False
+        self._saved = self._revisions()
+        if seed and scenario.alerts.seed and scenario.alerts.seed != self.watch.memory.seed:
+            self.watch.seed(scenario.alerts.seed, seed)
+            self.watch.record([], [], 0)
+
+    def add(self, positions: pa.Table, decisions: pa.Table) -> None:
+        self.monitor.add(positions, decisions)
+        self.changed = True
+
+    def mark(self, mark: Mark) -> Status:
+        rows, watch = self.monitor.mark(mark), self.watch
+        if (windows := rows.get("windows")) is not None:
+            rows["windows"] = by_slice(windows)
+            if len(on_time := windows.filter(windows["timing"].to_numpy() == Timing.ON_TIME)):
+                rows |= watch.advance(on_time, mark.at * 1000)
+        self.keep(rows)
+        # The config may have been given a higher mode while an alert was open.
+        if changes := watch.rollout.enforce(watch.now):
+            self.keep(watch.record([], changes, mark.at * 1000))
+        # With a lane unheard, no window closes and no alert could open.
+        sighted = self.monitor.hears_all(mark, LEASE_SECONDS / 2)
+        return Status(self.name, watch.steering(), echo=(mark.sender, mark.sent) if sighted else None)
+
+    def request(self, request: Request, now_us: int) -> Status:
+        reply, rows = answer(self.watch, request, now_us)
+        self.keep(rows)
+        return Status(self.name, self.watch.steering(), reply=(request.id, reply))
+
+    def keep(self, rows: dict[str, pa.Table]) -> None:
+        """Holds rows in the checkpoint until the driver has sent them and cleared `unsent`."""
+        for kind, table in rows.items():
+            self.unsent[kind] = pa.concat_tables([self.unsent[kind], table]) if kind in self.unsent else table
+            self.changed = True
+
+    def checkpoint(self) -> Parts:
+        """The parts that have changed since the last call."""
+        (watch, baseline), self._saved = self._saved, self._revisions()
+        if not self.changed and (watch, baseline) == self._saved:
+            return {}
+        self.changed = False
+        progress, open_windows = self.monitor.state()
+        tables = {"open": open_windows} | {kind: table.combine_chunks() for kind, table in self.unsent.items()}
+        parts = {"counts": Message(self.name, tables, {"progress": progress, "offset": self.offset}).pack()}
+        parts |= {f"keys/{slot}": keys.astype("<u8").tobytes() for slot, keys in self.monitor.keys.changed().items()}
+        if watch != self._saved[0]:
+            parts["watch"] = self.watch.snapshot()
+        if baseline != self._saved[1]:
+            parts["baseline"] = self.watch.baseline_snapshot()
+        return parts
+
+    def _revisions(self) -> tuple[int, int]:
+        return self.watch.memory.revision, self.watch.detector.baseline.revision

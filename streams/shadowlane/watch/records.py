@@ -1,0 +1,35 @@
+"""Alerts and mode changes as rows for the store."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from shadowlane.alerts.alert import Alert
+from shadowlane.evaluation.chunk import STAMP, TIME
+from shadowlane.rollout.modes import Change
+from shadowlane.windows.sums import MINUTE
+
+_TEXT = pa.string()
+ALERTS = pa.schema(
+    {"id": _TEXT, "revision": pa.uint32(), "signal": _TEXT, "city": _TEXT, "segment": _TEXT, "severity": _TEXT}
+    | {"onset": TIME, "opened_at": TIME, "closed_at": TIME, "closed_because": _TEXT, "message": _TEXT}
+    | {"observed": pa.float64(), "expected": pa.float64(), "decisions": pa.int64()}
+)
+MODE_CHANGES = pa.schema(
+    {"changed_at": STAMP, "at": TIME, "city": _TEXT, "before": _TEXT, "after": _TEXT}
+    | {"who": _TEXT, "reason": _TEXT, "evidence": _TEXT}
+)
+BASELINES = pa.schema({"snapshot": pa.binary()})
+
+
+def alert_rows(alerts: Sequence[Alert]) -> pa.Table:
+    times = ("onset", "opened_at", "closed_at")
+    rows = [row | {name: row[name] and row[name] * MINUTE for name in times} for row in map(asdict, alerts)]
+    return pa.Table.from_pylist(rows, ALERTS)
+
+
+def change_rows(changes: Sequence[Change], first_us: int) -> pa.Table:
+    """`changed_at` numbers them, and tells a row that is delivered twice from a new one."""
+    rows = [asdict(each) | asdict(each.cause) | {"changed_at": first_us + n} for n, each in enumerate(changes)]
+    return pa.Table.from_pylist(rows, MODE_CHANGES)

@@ -1,0 +1,105 @@
+"""What operators and Alertmanager ask of the monitor, which alone writes modes."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from shadowlane.alerts.alert import Alert
+from shadowlane.config.base import suggest
+from shadowlane.config.rollout import Mode, Toggle
+from shadowlane.rollout.gates import overall
+from shadowlane.rollout.modes import Cause, Change
+from shadowlane.rollout.rollout import RefusedError
+from shadowlane.watch.records import alert_rows
+from shadowlane.watch.watch import Watch
+
+PATIENCE_SECONDS = 10
+_REMEMBERED_WEBHOOKS = 1000
+_LISTED_ALERTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    id: str
+    at: int
+    kind: Literal["show", "put", "lower", "toggle", "accept"]
+    who: str = ""
+    city: str | None = None
+    mode: Mode | None = None
+    reason: str = ""
+    force: bool = False
+    toggle: Toggle | None = None
+    webhook: str = ""
+    """Names one firing of an outside alert, which lowers a mode at most once."""
+
+
+def answer(watch: Watch, request: Request, now_us: int) -> tuple[dict[str, Any], dict[str, pa.Table]]:
+    """The reply, and rows for the store."""
+    try:
+        alerts, changes = _carry_out(watch, request, now_us)
+    except RefusedError as refusal:
+        return {"refused": str(refusal)}, {}
+    rows = watch.record(alerts, changes, now_us) if request.kind != "show" else {}
+    return _standing(watch, request) | {"changed": len(changes) + len(alerts)}, rows
+
+
+def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert], list[Change]]:
+    rollout, city, mode = watch.rollout, request.city, request.mode or Mode.OBSERVE
+    cause = Cause(request.at, request.who, request.reason, "")
+    lowers = request.kind in ("put", "lower") and all(
+        mode.rank <= rollout.modes.of(c).rank for c in rollout.modes.within(city)
+    )
+    # Its sender has been told that it failed. Only what is safe may still happen.
+    if request.kind != "lower" and not lowers and now_us // 1000 - request.at > PATIENCE_SECONDS * 1000:
+        raise RefusedError("the request reached the monitor too late")
+    match request.kind:
+        case "put":
+            if city is not None and city not in rollout.cities and rollout.cities and not request.force:
+                raise RefusedError(
+                    f"no decision has had the city {city!r}; {suggest(city, rollout.cities)}. Or force it"
+                )
+            return [], rollout.put(city, mode, cause, request.force, watch.now)
+        case "lower" if request.webhook not in watch.memory.webhooks:
+            watch.memory.webhooks = [*watch.memory.webhooks[-_REMEMBERED_WEBHOOKS:], request.webhook]
+            return [], rollout.lower(city, mode, cause, watch.now)
+        case "toggle":
+            watch.memory.toggle = request.toggle
+        case "accept":
+            return _accept(watch, city), []
+    return [], []
+
+
+def _accept(watch: Watch, city: str | None) -> list[Alert]:
+    detector = watch.detector
+    alerts = [alert for alert in detector.open_alerts() if city in (None, alert.city)]
+    relative = [alert for alert in alerts if not detector.channels.limit[alert.channel]]
+    if not relative:
+        raise RefusedError(
+            "no baseline lifts an absolute limit; change `alerts.limits`" if alerts else "no alert is open"
+        )
+    accepted = list(map(detector.accept, relative))
+    for alert in accepted:
+        watch.rollout.note(alert)
+    return accepted
+
+
+def _standing(watch: Watch, request: Request) -> dict[str, Any]:
+    rollout, city = watch.rollout, request.city
+    gate = request.mode if request.kind == "show" and request.mode == Mode.WEAK else Mode.STRONG
+    checks = rollout.checks(city, gate, watch.now)
+    cities = (
+        [each for each in dict.fromkeys([*rollout.cities, *rollout.modes.stored]) if each] if city is None else [city]
+    )
+    return {
+        "city": city,
+        "mode": rollout.modes.of(city),
+        "cities": {each: rollout.modes.of(each) for each in cities},
+        "learning": [each for each in cities if watch.detector.learning(each)],
+        "toggle": watch.steering().toggle.model_dump(mode="json"),
+        "alerts": alert_rows(rollout.alerts_of(city)[:_LISTED_ALERTS]).drop_columns("revision").to_pylist(),
+        "verdict": overall(checks),
+        "for_mode": gate,
+        "reasons": [check.reason for check in checks],
+        "gates": list(map(asdict, checks)),
+    }

@@ -1,0 +1,139 @@
+"""Closed windows in; alerts and mode changes out. `replay` and the live monitor both drive this."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from shadowlane.alerts.alert import Alert
+from shadowlane.alerts.detector import Detector, Memory
+from shadowlane.baselines.baseline import Baseline
+from shadowlane.baselines.channels import DIVERGENCE, ERRORS, MAX_OPTIONS, Channels, Signal
+from shadowlane.baselines.history import resized
+from shadowlane.baselines.rows import Rows, codes, to_rows
+from shadowlane.baselines.tree import Tree
+from shadowlane.config.rollout import Toggle
+from shadowlane.config.scenario import EventOptions, Scenario
+from shadowlane.rollout.modes import Change
+from shadowlane.rollout.rollout import Rollout, RolloutMemory
+from shadowlane.rollout.steering import Steering
+from shadowlane.watch import snapshots
+from shadowlane.watch.records import alert_rows, change_rows
+from shadowlane.windows.sums import MINUTE, milliseconds
+
+_PROMOTION_MINUTES = 10
+_VERSION_MINUTES = 60
+"""A version that returns within this is part of one rolling deployment, and not a new one."""
+
+
+@dataclass(slots=True)
+class WatchMemory:
+    places: list[tuple[str | None, str | None]] = field(default_factory=lambda: [(None, None)])
+    detector: Memory = field(default_factory=Memory)
+    rollout: RolloutMemory = field(default_factory=RolloutMemory)
+    versions: dict[str, int] = field(default_factory=dict)
+    """The last minute in which each recent agent version was seen."""
+    toggle: Toggle | None = None
+    seed: str | None = None
+    webhooks: list[str] = field(default_factory=list)
+    revision: int = 0
+    """In epoch microseconds; it rises with every change."""
+
+
+_MEMORY = TypeAdapter(WatchMemory)
+
+
+class Watch:
+    def __init__(self, scenario: Scenario, saved: bytes | None = None, baseline: bytes | None = None) -> None:
+        self._scenario = scenario
+        notes, arrays = snapshots.unpack(saved)
+        self.memory = _MEMORY.validate_python(notes)
+        options, limits = scenario.options, scenario.alerts.limits
+        tracked = MAX_OPTIONS * bool(options.group) if isinstance(options, EventOptions) else len(options or ())
+        channels = Channels(tracked, {Signal.DIVERGENCE: limits.divergence, Signal.ERRORS: limits.errors})
+        recent = Rows.empty(len(channels)).arrays()
+        recent |= {name: arrays[name] for name in recent if name in arrays}
+        for name in ("count", "total"):  # the config may now have more options, or fewer
+            recent[name] = resized(recent[name], (len(recent[name]), len(channels)))
+        tree = Tree(self.memory.places)
+        learned = Baseline(tree, channels, snapshots.unpack(baseline)[1])
+        budget = scenario.alerts.false_alerts
+        self.detector = Detector(tree, channels, learned, budget, self.memory.detector, Rows(**recent))
+        self.rollout = Rollout(scenario.rollout, self.memory.rollout, arrays, self.detector.open_alerts())
+
+    @property
+    def now(self) -> int:
+        return self.memory.detector.now
+
+    def snapshot(self) -> bytes:
+        """Everything but the baseline, which is larger and changes once an hour."""
+        self.memory.places, (self.memory.rollout, arrays) = self.detector.tree.places, self.rollout.state()
+        return snapshots.pack(_MEMORY.dump_python(self.memory, mode="json"), arrays | self.detector.recent.arrays())
+
+    def baseline_snapshot(self) -> bytes:
+        notes = {"places": self.detector.tree.places, "options": self.memory.detector.options}
+        return snapshots.pack(notes, self.detector.baseline.history.arrays())
+
+    def seed(self, name: str, baseline: bytes) -> None:
+        notes, arrays = snapshots.unpack(baseline)
+        self.detector.adopt(notes["places"], notes["options"], arrays)
+        self.memory.seed = name
+
+    def steering(self) -> Steering:
+        modes, toggle = self.rollout.modes, self.memory.toggle or self._scenario.rollout.toggle
+        cities = {city: mode for city, mode in modes.stored.items() if city is not None}
+        high = [(alert.city, alert.segment) for alert in self.detector.open_alerts() if alert.signal == Signal.ENTROPY]
+        return Steering(self.memory.revision, modes.of(None), cities, toggle, high, bool(modes.stored))
+
+    def advance(self, windows: pa.Table, now_us: int) -> dict[str, pa.Table]:
+        """Takes whole minutes, later than any before. Returns rows for the store, by kind."""
+        detector, rollout, before = self.detector, self.rollout, self.now
+        rows = to_rows(windows, detector.tree, self.memory.detector.options, detector.channels, self._scenario.timezone)
+        alerts = list(detector.advance(rows))
+        news: defaultdict[int, list[Alert]] = defaultdict(list)
+        for alert in alerts:
+            news[alert.changed_at].append(alert)
+        versions = self._new_versions(windows)
+        ticks = rows.minute[np.diff(rows.minute // _PROMOTION_MINUTES, prepend=(before - 1) // _PROMOTION_MINUTES) > 0]
+        promotions = set((ticks + 1).tolist()) if self._scenario.rollout.auto_promote else set()
+
+        city = rollout.numbers([city for city, _ in detector.tree.places])[rows.node]
+        counts = np.column_stack([each[:, k] for k in (DIVERGENCE, ERRORS) for each in (rows.count, rows.total)])
+        changes: list[Change] = []
+        counted = 0
+        for minute in sorted({*news, *versions, *promotions, self.now}):
+            upto = int(np.searchsorted(rows.minute, minute))
+            rollout.count(rows.minute[counted:upto], city[counted:upto], counts[counted:upto])
+            counted = upto
+            for alert in news[minute]:
+                rollout.note(alert)
+            if minute in versions:
+                rollout.restart(None, minute)
+            changes += rollout.enforce(minute)
+            if minute in promotions:
+                changes += rollout.promote_by_itself(minute)
+        return self.record(alerts, changes, now_us)
+
+    def record(self, alerts: list[Alert], changes: list[Change], now_us: int) -> dict[str, pa.Table]:
+        first = max(self.memory.revision + 1, now_us)
+        self.memory.revision = first + len(changes)
+        rows = {"alerts": alert_rows(alerts)} if alerts else {}
+        return rows | ({"mode_changes": change_rows(changes, first)} if changes else {})
+
+    def _new_versions(self, windows: pa.Table) -> set[int]:
+        """The ends of the windows in which another agent version appears."""
+        minute, (version, names) = milliseconds(windows["minute"]) // MINUTE, codes(windows["agent_version"])
+        seen, appears = self.memory.versions, set()
+        if len(names) == 1 and seen.keys() <= set(names):
+            seen[names[0]] = int(minute.max())
+            return set()
+        for pair in np.unique(minute * len(names) + version).tolist():
+            now, name = pair // len(names), names[pair % len(names)]
+            if seen and name not in seen:
+                appears.add(now + 1)
+            seen[name] = now
+            for old in [old for old, last in seen.items() if last < now - _VERSION_MINUTES] or list(seen)[:-100]:
+                del seen[old]
+        return appears
