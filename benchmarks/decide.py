@@ -2,10 +2,11 @@
 
 import asyncio
 import gc
+import re
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
-import aiohttp
 import numpy as np
 import orjson
 import uvloop
@@ -22,18 +23,26 @@ MODE = "/v1/scenarios/dispatch/mode"
 async def load(url, bodies):
     """Open loop: each request leaves on time, whatever became of those before. Returns (milliseconds, answer)s."""
 
+    address, idle = urlsplit(url), []
+
+    # Bare sockets: a full client would take a quarter of a core from the service that it measures.
     async def one(body):
         started = time.perf_counter()
-        async with session.post(url, data=body) as response:
-            told = await response.read()
+        reader, writer = idle.pop() if idle else await asyncio.open_connection(address.hostname, address.port)
+        writer.write(
+            f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+            + body
+        )
+        head = await reader.readuntil(b"\r\n\r\n")
+        told = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        idle.insert(0, (reader, writer))
         return (time.perf_counter() - started) * 1000, orjson.loads(told)
 
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=500)) as session:
-        started, requests = time.perf_counter(), []
-        for n, body in enumerate(bodies):
-            await asyncio.sleep(started + n / RATE - time.perf_counter())
-            requests.append(asyncio.create_task(one(body)))
-        return (await asyncio.gather(*requests))[RATE * WARM_UP :]
+    started, requests = time.perf_counter(), []
+    for n, body in enumerate(bodies):
+        await asyncio.sleep(started + n / RATE - time.perf_counter())
+        requests.append(asyncio.create_task(one(body)))
+    return (await asyncio.gather(*requests))[RATE * WARM_UP :]
 
 
 def run(project, count, seed):

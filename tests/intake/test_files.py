@@ -79,7 +79,8 @@ def test_codes_that_look_like_numbers_stay_text(read):
     assert events == [{"a": "12345678901234567890123", "b": "+8613800000000", "c": "12e3", "d": "NaN"}]
 
 
-def test_a_bad_json_line_costs_only_itself(read):
+@pytest.mark.parametrize("others", [0, 50])
+def test_a_bad_json_line_costs_only_itself(read, others):
     def nested(levels):
         return b'{"a":' * levels + b"1" + b"}" * levels
 
@@ -96,9 +97,10 @@ def test_a_bad_json_line_costs_only_itself(read):
         sized(5 * 2**20): "too_large",
     }
     good = [nested(64), sized(2**20), *[b'{"a":1}'] * 5]
-    events, causes = read("a.jsonl", b"\n".join(line for pair in zip(bad, good, strict=True) for line in pair))
-    assert events == list(map(json.loads, good))
-    assert causes == dict(zip(range(1, 14, 2), bad.values(), strict=True))
+    lines = [b"{}"] * others + [line for pair in zip(bad, good, strict=True) for line in pair]
+    events, causes = read("a.jsonl", b"\n".join(lines))
+    assert events[others:] == list(map(json.loads, good))
+    assert causes == dict(zip(range(others + 1, others + 14, 2), bad.values(), strict=True))
 
 
 def test_a_bad_csv_line_costs_only_itself(read):

@@ -31,7 +31,7 @@ ZONES = {"default": "America/New_York", "深圳": "Asia/Shanghai"}
 )
 @pytest.mark.parametrize("alone", [True, False])
 def test_a_time_is_read_in_its_citys_zone(written, city, dates, utc, alone):
-    events = [event(at=written, city=city)] + ([] if alone else [event(2, at=1772424000)])
+    events = [event(n, at=written, city=city) for n in range(1 if alone else 50)]  # many are read by column
     chunk = evaluate(events, fields=WITH_CITY, timezone=ZONES, dates=dates)
     assert chunk.decisions["time"][0].as_py() == datetime.fromisoformat(utc + "Z")
 

@@ -4,6 +4,7 @@ import base64
 import hmac
 import ipaddress
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Literal
 
 from fastapi import Depends, HTTPException, Request
@@ -14,6 +15,7 @@ Role = Literal["viewer", "caller", "operator"]
 _ROLES: tuple[Role, ...] = ("viewer", "caller", "operator")
 
 
+@lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback

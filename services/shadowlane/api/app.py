@@ -5,12 +5,15 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
+from starlette.types import ASGIApp
 
 from shadowlane.api.access import Access
 from shadowlane.api.events import events_router
 from shadowlane.api.modes import modes_router
+from shadowlane.api.shortcut import DECIDE, with_shortcut
 from shadowlane.config.service import Config
 from shadowlane.errors import UnavailableError
 from shadowlane.mirror.link import Link
@@ -25,7 +28,7 @@ class Probe(BaseModel):
 
 def create_app(
     config: Config, health: Health, links: Mapping[str, Link], mirrors: Mapping[str, RequestMirror] | None
-) -> FastAPI:
+) -> ASGIApp:
     """With no mirrors it serves only the probes and the metrics."""
     app = FastAPI(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
     access = Access(config.api.tokens)
@@ -53,7 +56,10 @@ def create_app(
     async def unavailable(request: Request, error: UnavailableError) -> Response:
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
 
-    if mirrors is not None:
-        app.include_router(events_router(config, access, health, mirrors))
-        app.include_router(modes_router(access, links))
-    return app
+    if mirrors is None:
+        return app
+    events = events_router(config, access, health, mirrors)
+    app.include_router(events)
+    app.include_router(modes_router(access, links))
+    routes = (route for route in events.routes if isinstance(route, APIRoute))
+    return with_shortcut(app, next(route.endpoint for route in routes if route.path.startswith(DECIDE)))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from shadowlane.errors import ShadowlaneError
 from shadowlane.runtime.process import background
@@ -22,7 +22,7 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(app: FastAPI, address: tuple[str, int]) -> AsyncIterator[None]:
+async def serving(app: ASGIApp, address: tuple[str, int]) -> AsyncIterator[None]:
     host, port = address
     try:
         listener = socket.create_server(
@@ -31,7 +31,9 @@ async def serving(app: FastAPI, address: tuple[str, int]) -> AsyncIterator[None]
     except OSError as error:
         raise ShadowlaneError(f"cannot listen on {host}:{port}: {error.strerror}; change `api.listen`") from None
     server = _Server(
-        uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=5)
+        uvicorn.Config(
+            app, log_config=None, access_log=False, proxy_headers=False, lifespan="off", timeout_graceful_shutdown=5
+        )
     )
 
     async def work(stop: asyncio.Event) -> None:

@@ -14,7 +14,7 @@ from cachetools import TTLCache
 from shadowlane.agents.protocol import Replies
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.intake.batch import Batch, Rejection, trace_parents
-from shadowlane.intake.mapping import Mapper
+from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.pipeline import Outlet, Pipeline
 from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
@@ -22,7 +22,9 @@ from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, now_us, wait_for
 from shadowlane.windows.monitor import HTTP_LANE
 
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.25
+_WRITE_SECONDS = 0.009
+"""Writes start at least this far apart. Each has a fixed cost, and back to back they would take the whole core."""
 _DURABLE_SECONDS = 1.0
 _MAX_WAITING_BYTES = 32 << 20
 _MAX_IN_FLIGHT = 5000
@@ -59,8 +61,11 @@ class Decider:
                 await wait_for(self._wake, 0.1)
                 self._wake.clear()
                 if self._answered:
+                    due = time.monotonic() + _WRITE_SECONDS
                     await self._record(outlet)
+                    await asyncio.sleep(due - time.monotonic())
 
+        await self._pipeline.evaluate(Batch([], [], []))  # loads what the first caller would otherwise wait for
         async with self._tasks, background(record), background(self._mirror_the_rest):
             yield
 
@@ -80,17 +85,17 @@ class Decider:
             plan, choice = earlier.result() if earlier.done() else (plan.unless(Route.LATE), None)
         elif plan.needs_answer and self._in_flight < _MAX_IN_FLIGHT and not self._pipeline.agent.saturated():
             outcome = self._told[key] = asyncio.Future()
-            outcome.set_result(await asyncio.shield(self._tasks.create_task(self._ask(batch, plan, started))))
+            outcome.set_result(await asyncio.shield(self._tasks.create_task(self._ask(batch, mapped, plan, started))))
             plan, choice = outcome.result()
         else:
             self._later(batch, plan := plan.unless(Route.LATE))
         metrics.DECIDE_LATENCY.labels(self._pipeline.name).observe(time.monotonic() - started)
         return execution(at, key, order_id, plan, mapped.production[0], choice)
 
-    async def _ask(self, batch: Batch, plan: Plan, started: float) -> Outcome:
+    async def _ask(self, batch: Batch, mapped: Mapped, plan: Plan, started: float) -> Outcome:
         urgent = _Urgent(plan)
         self._in_flight += 1
-        self._tasks.create_task(self._answer(batch, urgent))
+        self._tasks.create_task(self._answer(batch, mapped, urgent))
         await asyncio.wait([urgent.answered], timeout=started + self._link.scenario.rollout.deadline - time.monotonic())
         if urgent.answered.done():  # its choice is handed out only once its record is durable
             await asyncio.wait([urgent.recorded], timeout=_DURABLE_SECONDS)
@@ -99,8 +104,8 @@ class Decider:
         urgent.plan = plan.unless(Route.LATE)
         return urgent.plan, None
 
-    async def _answer(self, batch: Batch, urgent: _Urgent) -> None:
-        admitted, questions = self._pipeline.evaluator.prepare(batch)
+    async def _answer(self, batch: Batch, mapped: Mapped, urgent: _Urgent) -> None:
+        admitted, questions = self._pipeline.evaluator.prepare(batch, mapped)
         replies = await self._pipeline.agent.ask(questions)
         urgent.answered.set_result(None)
         self._answered.append((urgent, admitted, replies))

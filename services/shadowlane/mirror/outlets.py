@@ -1,5 +1,6 @@
 """Where a live pipeline's output goes."""
 
+import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 
@@ -19,16 +20,19 @@ from shadowlane.transport.topics import Topic
 
 log = logging.getLogger(__name__)
 
+_GATHER = 100
+
 
 def to_kafka(publisher: Publisher) -> Outlet:
     async def outlet(scenario: str, output: Sequence[Output]) -> None:
         for item in output:
             if isinstance(item, Chunk):
-                # Audits first, so that no stored decision says it has one that was never sent.
-                await publisher.send_rows(
-                    Topic.AUDITS, scenario, {"audits": item.audits, "dead_letters": item.dead_letters}
+                await asyncio.gather(
+                    publisher.send_rows(
+                        Topic.AUDITS, scenario, {"audits": item.audits, "dead_letters": item.dead_letters}
+                    ),
+                    publisher.send(Topic.DECISIONS, scenario, pack_decisions(scenario, item)),
                 )
-                await publisher.send(Topic.DECISIONS, scenario, pack_decisions(scenario, item))
             else:
                 await publisher.send(Topic.DECISIONS, scenario, [encode_order(scenario, item)])
 
@@ -60,13 +64,20 @@ def _executions(decisions: pa.Table) -> Iterator[tuple[str, bytes]]:
 def reported(outlet: Outlet, pipeline: Pipeline) -> Outlet:
     """Also counts the output in the metrics, and logs what an operator should know of."""
 
+    gathered: list[Chunk] = []
+
     async def reporting(scenario: str, output: Sequence[Output]) -> None:
         await outlet(scenario, output)
-        for chunk in (item for item in output if isinstance(item, Chunk)):
-            metrics.observe(scenario, chunk)
-            for cause in set(chunk.dead_letters["cause"].to_pylist()):
-                log.warning("%s: events were rejected as %s; see the dead_letters view", scenario, cause)
-            for harmless, message in pipeline.unseen():
-                log.log(logging.WARNING if harmless else logging.ERROR, "%s", message)
+        gathered.extend(chunks := [item for item in output if isinstance(item, Chunk)])
+        # A few decisions wait for the next mark, or /v1/decide would pay for this on every write.
+        if not gathered or (len(chunks) == len(output) and sum(len(each.positions) for each in gathered) < _GATHER):
+            return
+        chunk = Chunk.join(gathered)
+        gathered.clear()
+        metrics.observe(scenario, chunk)
+        for cause in set(chunk.dead_letters["cause"].to_pylist()):
+            log.warning("%s: events were rejected as %s; see the dead_letters view", scenario, cause)
+        for harmless, message in pipeline.unseen():
+            log.log(logging.WARNING if harmless else logging.ERROR, "%s", message)
 
     return reporting

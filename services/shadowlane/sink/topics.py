@@ -25,7 +25,7 @@ _LAST_SECONDS = 0.5
 
 @asynccontextmanager
 async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIterator[None]:
-    consumer = new_consumer(kafka, "sink")
+    consumer = new_consumer(kafka, "sink", fetch_min_bytes=1 << 20, fetch_max_wait_ms=200)  # it is in no hurry
     consumer.subscribe([topic.named(kafka) for topic in (Topic.DECISIONS, Topic.AUDITS, Topic.WINDOWS)])
 
     async def one_round(seconds: float) -> None:

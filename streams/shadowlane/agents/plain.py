@@ -82,7 +82,7 @@ class PlainAgent:
         self._jobs.append(job)
         with self._changed:
             self._queue.append(job)
-            self._changed.notify(questions.at_most + 1)
+            self._changed.notify(max(questions.at_most, 1))
         self._staff()
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
@@ -154,7 +154,8 @@ class PlainAgent:
             elapsed, everyone, loop = (b - a for a, b in zip(before, after, strict=True))
             # More threads help only an agent that waits. One that computes would just miss its deadlines, and until
             # a call has ended, the agent may only be waiting for its model to load.
-            if self._queue and everyone - loop < _TICK / 3 and elapsed - loop < _TICK * 1.4:
+            calling = any(job.running for job in self._jobs)
+            if self._queue and calling and everyone - loop < _TICK / 3 and elapsed - loop < _TICK * 1.4:
                 self._proven = self._proven or any(any(job.seconds) for job in self._jobs)
                 self._width = min(
                     self._width * 4, self._concurrency if self._proven else _FIRST_THREADS, self._concurrency

@@ -57,7 +57,7 @@ class Admission:
         # A recorded answer was given before we saw the event, and may itself lie under a hidden path.
         self._hidden = pruning(() if scenario.agent.recorded else (*scenario.fields.production, *scenario.hide))
 
-    def events(self, admitted: Admitted) -> Iterator[list[Event]]:
+    def events(self, admitted: Admitted, already: Mapped | None) -> Iterator[list[Event]]:
         """The agent's to keep and to change. Draw one batch to its end before the next.
 
         They are decoded in handfuls, as the agent gets to them: a whole batch of objects outgrows the processor's
@@ -66,7 +66,7 @@ class Admission:
         batch, hidden = admitted.batch, self._hidden
         for start in range(0, len(batch), _HANDFUL):
             few = batch.part(start, start + _HANDFUL)
-            mapped = self.mapper.map(few)
+            mapped = already or self.mapper.map(few)
             fates = self._fates(few, mapped)
             admitted.fates += fates
             admitted.rejected |= {start + i: why for i, why in mapped.rejected.items() if fates[i] == Fate.REJECTED}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.agents.protocol import Failure
-from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table
+from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table, empty
 from shadowlane.evaluation.compare import Difference
 from shadowlane.intake.batch import Batch, Rejection
 from shadowlane.sampling.sampler import Sample
@@ -28,7 +28,8 @@ def build_audits(
     diffs: Mapping[int, list[Difference]],
     failures: Mapping[int, Failure],
 ) -> pa.Table:
-    rows = sample.rows.tolist()
+    if not (rows := sample.rows.tolist()):
+        return empty(AUDITS)
     events = [payloads[i] for i in rows]
     texts = {
         "event": (events, _EVENT_BYTES),
@@ -55,7 +56,8 @@ def build_audits(
 
 
 def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection]) -> pa.Table:
-    rows = sorted(rejected)
+    if not (rows := sorted(rejected)):
+        return empty(DEAD_LETTERS)
     columns = {
         "source": [batch.sources[i] for i in rows],
         "offset": [batch.offsets[i] for i in rows],

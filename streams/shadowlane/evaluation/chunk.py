@@ -1,9 +1,9 @@
 """What evaluating one batch gives, as Arrow tables. These columns travel on our topics and fill the store."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,10 @@ class Chunk:
     audits: pa.Table
     dead_letters: pa.Table
 
+    @classmethod
+    def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
+        return cls(*(pa.concat_tables(getattr(chunk, each.name) for chunk in chunks) for each in fields(cls)))
+
     def tables(self) -> dict[str, pa.Table]:
         """The rows to store, by kind."""
         return {"decisions": self.decisions, "audits": self.audits, "dead_letters": self.dead_letters}
@@ -100,6 +104,11 @@ class Chunk:
 
 def count_fates(fates: npt.NDArray[np.int8]) -> list[int]:
     return list(map(int, np.bincount(fates, minlength=len(Fate))))
+
+
+@cache
+def empty(schema: pa.Schema) -> pa.Table:
+    return schema.empty_table()
 
 
 def _constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:

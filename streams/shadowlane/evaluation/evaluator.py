@@ -19,7 +19,7 @@ from shadowlane.evaluation.chunk import DECISIONS, POSITIONS, Chunk, build_table
 from shadowlane.evaluation.compare import Comparer, Difference
 from shadowlane.evaluation.options import Options
 from shadowlane.intake.batch import Batch
-from shadowlane.intake.mapping import MAX_LABEL, as_label
+from shadowlane.intake.mapping import MAX_LABEL, Mapped, as_label
 from shadowlane.rollout.steering import Plan, Route
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.sampling.sampler import draw_audits
@@ -34,9 +34,10 @@ class Evaluator:
         self._comparer = Comparer(scenario.compare)
         self.admission = Admission(name, scenario, self._options)
 
-    def prepare(self, batch: Batch) -> tuple[Admitted, Questions]:
+    def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
+        """A single event that the caller has mapped already need not be mapped again."""
         admitted = Admitted(batch)
-        return admitted, Questions(self.admission.events(admitted), len(batch), admitted.traceparents)
+        return admitted, Questions(self.admission.events(admitted, mapped), len(batch), admitted.traceparents)
 
     def conclude(
         self, admitted: Admitted, replies: Replies, now_us: int, plans: Sequence[Plan] = (), high: Sequence[Place] = ()

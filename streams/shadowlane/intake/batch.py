@@ -8,6 +8,8 @@ from enum import StrEnum
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
 BATCH_EVENTS = 6000
+FEW_EVENTS = 24
+"""Up to this many, plain Python is quicker than a call into NumPy or Arrow."""
 BATCH_BYTES = 4 << 20
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 

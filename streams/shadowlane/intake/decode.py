@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from shadowlane.intake.batch import MAX_DEPTH, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
+from shadowlane.intake.batch import FEW_EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
 from shadowlane.intake.paths import Event
 
 _TOO_DEEP = Rejection(Cause.TOO_DEEP, f"the event is nested deeper than the limit of {MAX_DEPTH} levels")
@@ -40,6 +40,8 @@ def decode(payloads: Sequence[bytes], rejected: dict[int, Rejection]) -> list[Ev
 
 def _many_brackets(payloads: Sequence[bytes]) -> list[int]:
     """The payloads that may open more brackets than the depth allows. Counting is far cheaper than walking."""
+    if len(payloads) <= FEW_EVENTS:
+        return [i for i, text in enumerate(payloads) if text.count(b"{") + text.count(b"[") > MAX_DEPTH]
     edges = np.array([0, *accumulate(map(len, payloads))])
     text = np.frombuffer(b"".join(payloads), np.uint8)
     opens = np.packbits((text | 0x20) == ord("{"))  # "[" differs from "{" in that one bit

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shadowlane.intake.batch import Cause, Rejection
+from shadowlane.intake.batch import FEW_EVENTS, Cause, Rejection
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -86,7 +86,9 @@ class TimeReader:
 
 def _all_with_offsets(values: Sequence[Any]) -> list[int] | None:
     """The usual case in one call: every value is ISO 8601 with an offset."""
-    if not (values and type(values[0]) is str and _OFFSET.search(values[0])):  # a cast that fails is slow
+    if not (
+        len(values) > FEW_EVENTS and type(values[0]) is str and _OFFSET.search(values[0])
+    ):  # a cast that fails is slow
         return None
     try:
         micros = pc.call_function("cast", [pa.array(values, _TEXT)], _TO_MICROSECONDS).to_numpy()

@@ -43,7 +43,7 @@ def parse_fault(text: str, start: datetime) -> Fault:
     except ValueError as error:
         raise UsageError(f"fault {text!r}: {error}") from None
     except OverflowError:
-        raise UsageError(f"fault {text!r}: that is past the year 9999; use a shorter duration") from None
+        raise UsageError(f"fault {text!r}: that is past the year 9999") from None
     return Fault(kind, city, begins, ends)
 
 

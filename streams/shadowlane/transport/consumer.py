@@ -13,7 +13,7 @@ from shadowlane.transport.topics import SESSION_MS, connection
 log = logging.getLogger(__name__)
 
 
-def new_consumer(kafka: Kafka, group: str | None) -> Any:
+def new_consumer(kafka: Kafka, group: str | None, **options: int) -> Any:
     return AIOKafkaConsumer(
         **connection(kafka),
         group_id=group and f"{kafka.prefix}.{group}",
@@ -24,6 +24,7 @@ def new_consumer(kafka: Kafka, group: str | None) -> Any:
         heartbeat_interval_ms=1000,
         fetch_max_bytes=16 << 20,
         max_partition_fetch_bytes=4 << 20,
+        **options,
     )
 
 

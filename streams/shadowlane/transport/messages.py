@@ -16,6 +16,7 @@ FORMAT = 1
 MAX_BYTES = 512 << 10
 _MAGIC = b'{"shadowlane":'
 _OPTIONS = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_WORTH_COMPRESSING = 1 << 17
 _READ_OPTIONS = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -33,7 +34,9 @@ class Message:
         streams = {}
         for kind, table in self.tables.items():
             sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, table.schema, options=_OPTIONS) as writer:
+            with pa.ipc.new_stream(
+                sink, table.schema, options=_OPTIONS if table.get_total_buffer_size() > _WORTH_COMPRESSING else None
+            ) as writer:
                 writer.write_table(table)
             streams[kind] = sink.getvalue()
         sizes = {kind: stream.size for kind, stream in streams.items()}

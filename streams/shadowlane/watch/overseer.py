@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from shadowlane.config.scenario import Scenario
+from shadowlane.intake.batch import FEW_EVENTS
 from shadowlane.rollout.steering import LEASE_SECONDS, Steering
 from shadowlane.transport.messages import Message
 from shadowlane.watch.requests import Request, answer
 from shadowlane.watch.watch import Watch
-from shadowlane.windows.monitor import Mark, Monitor
+from shadowlane.windows.monitor import HTTP_LANE, Mark, Monitor
 from shadowlane.windows.sums import Timing, by_slice
 
 Parts = dict[str, bytes]
@@ -42,16 +43,28 @@ class Overseer:
         """The driver's place in its input."""
         self.unsent: dict[str, pa.Table] = tables
         self.changed = False
+        self._gathered: list[tuple[pa.Table, pa.Table]] = []
         self._saved = self._revisions()
         if seed and scenario.alerts.seed and scenario.alerts.seed != self.watch.memory.seed:
             self.watch.seed(scenario.alerts.seed, seed)
             self.watch.record([], [], 0)
 
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
-        self.monitor.add(positions, decisions)
         self.changed = True
+        # /v1/decide sends a few decisions at a time and never twice, so they can share the fixed cost of counting.
+        if len(positions) <= FEW_EVENTS and positions["source"][0].as_py().startswith(f"{HTTP_LANE}:"):
+            self._gathered.append((positions, decisions))
+        else:
+            self._count_gathered()
+            self.monitor.add(positions, decisions)
+
+    def _count_gathered(self) -> None:
+        if self._gathered:
+            self.monitor.add(*(pa.concat_tables(each).combine_chunks() for each in zip(*self._gathered, strict=True)))
+            self._gathered = []
 
     def mark(self, mark: Mark) -> Status:
+        self._count_gathered()
         rows, watch = self.monitor.mark(mark), self.watch
         if (windows := rows.get("windows")) is not None:
             rows["windows"] = by_slice(windows)
@@ -82,6 +95,7 @@ class Overseer:
         if not self.changed and (watch, baseline) == self._saved:
             return {}
         self.changed = False
+        self._count_gathered()
         progress, open_windows = self.monitor.state()
         tables = {"open": open_windows} | {kind: table.combine_chunks() for kind, table in self.unsent.items()}
         parts = {"counts": Message(self.name, tables, {"progress": progress, "offset": self.offset}).pack()}
