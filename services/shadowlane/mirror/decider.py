@@ -16,7 +16,8 @@ from shadowlane.evaluation.admission import Admitted
 from shadowlane.intake.batch import Batch, Rejection, trace_parents
 from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.mirror.link import Link
-from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.mirror.output import Outlet
+from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
 from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, now_us, wait_for

@@ -12,6 +12,7 @@ from shadowlane.config.rollout import Mode
 from shadowlane.config.scenario import Scenario
 from shadowlane.config.service import Kafka
 from shadowlane.errors import UnavailableError
+from shadowlane.mirror.output import Outlet
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Steering
 from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, now_us
@@ -21,6 +22,8 @@ from shadowlane.watch.overseer import Status
 from shadowlane.watch.requests import PATIENCE_SECONDS, Request
 from shadowlane.windows.monitor import Mark
 
+_MAX_SENDING = 1000
+
 
 class Link:
     """It starts without a lease, so a restart cannot undo a downgrade."""
@@ -29,10 +32,11 @@ class Link:
         self.name, self.scenario = name, scenario
         self.steering = Steering(0, Mode.OBSERVE)
         self.heard = asyncio.Event()
-        self.outlet: Any = None
+        self.outlet: Outlet | None = None
         """Takes requests to the monitor."""
         self._sender, self._lease_ends = uuid.uuid4().hex, 0.0
         self._replies: dict[str, asyncio.Future[dict[str, Any]]] = {}
+        self._sending: set[asyncio.Future[None]] = set()
 
     def leased(self) -> bool:
         return time.monotonic() < self._lease_ends
@@ -51,26 +55,22 @@ class Link:
             if status.echo and status.echo[0] == self._sender:
                 self._lease_ends = max(self._lease_ends, status.echo[1] + LEASE_SECONDS)
             self.heard.set()
-        if status.reply and (waiting := self._replies.pop(status.reply[0], None)) and not waiting.done():
+        if status.reply and (waiting := self._replies.pop(status.reply[0], None)):
             waiting.set_result(status.reply[1])
 
     async def ask(self, request: Request) -> dict[str, Any]:
         request = replace(request, id=uuid.uuid4().hex, at=now_us() // 1000)
-        reply = self._replies[request.id] = asyncio.Future()
-        sending = None
-        try:
-            if self.outlet and len(self._replies) < 1000:
-                async with asyncio.timeout(PATIENCE_SECONDS + 1):
-                    # Never cancelled: it may be in the middle of a checkpoint.
-                    sending = asyncio.create_task(self.outlet(self.name, [request]))
-                    return await asyncio.shield(reply)
-        except TimeoutError:
-            pass
-        finally:
-            if sending is None or sending.done():
+        if self.outlet and len(self._sending) < _MAX_SENDING:
+            reply = self._replies[request.id] = asyncio.Future()
+            # A task of its own, which outlives our patience: it may be in the middle of a checkpoint.
+            self._sending.add(sending := asyncio.ensure_future(self.outlet(self.name, [request])))
+            sending.add_done_callback(self._sending.discard)
+            try:
+                await asyncio.wait([reply], timeout=PATIENCE_SECONDS + 1)
+            finally:
                 self._replies.pop(request.id, None)
-            else:
-                sending.add_done_callback(lambda _: self._replies.pop(request.id, None))
+            if reply.done():
+                return reply.result()
         raise UnavailableError("the monitor does not answer")
 
 

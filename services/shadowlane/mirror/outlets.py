@@ -10,7 +10,8 @@ import pyarrow as pa
 from shadowlane.config.rollout import Mode
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.mirror.link import Link
-from shadowlane.mirror.pipeline import Outlet, Output, Pipeline
+from shadowlane.mirror.output import Outlet, Output
+from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.rollout.steering import Plan, Route, execution
 from shadowlane.runtime import metrics
 from shadowlane.transport.control import encode_order

@@ -4,11 +4,10 @@ import asyncio
 import socket
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from shadowlane.agents.load import load_agent
 from shadowlane.agents.protocol import Replies
@@ -18,18 +17,12 @@ from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import BATCH_EVENTS, Batch
+from shadowlane.mirror.link import Link
+from shadowlane.mirror.output import Outlet
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Route
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
-from shadowlane.watch.requests import Request
 from shadowlane.windows.monitor import Mark
-
-if TYPE_CHECKING:
-    from shadowlane.mirror.link import Link
-
-Output = Chunk | Mark | Request
-Outlet = Callable[[str, Sequence[Output]], Awaitable[None]]
-"""Takes a scenario's output. Once it returns, that output is safe."""
 
 _MAX_EVENTS = 30_000
 _MAX_BYTES = 24 << 20
@@ -48,7 +41,7 @@ class _Item:
 class Pipeline:
     """What it admits, it publishes or the process dies; so an event that it remembers as seen is never lost."""
 
-    def __init__(self, config: Config, name: str, link: "Link | None" = None) -> None:
+    def __init__(self, config: Config, name: str, link: Link | None = None) -> None:
         scenario = config.scenarios[name]
         self.name, self._config, self._link = name, config, link
         self.evaluator = Evaluator(name, scenario, SamplingPolicy.load(scenario.sampling), socket.gethostname())

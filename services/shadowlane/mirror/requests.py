@@ -13,7 +13,8 @@ from shadowlane.intake.files import batches
 from shadowlane.intake.jsonlines import read_jsonlines
 from shadowlane.mirror.decider import Decider
 from shadowlane.mirror.link import Link
-from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.mirror.output import Outlet
+from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, wait_for
 from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS

@@ -10,7 +10,8 @@ from aiokafka import TopicPartition
 
 from shadowlane.config.service import Kafka
 from shadowlane.mirror.link import Link
-from shadowlane.mirror.pipeline import Outlet, Pipeline
+from shadowlane.mirror.output import Outlet
+from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.chunk import Chunk
-from shadowlane.mirror.pipeline import Output
+from shadowlane.mirror.output import Output
 from shadowlane.monitor import gauges
 from shadowlane.monitor.checkpoints import Checkpoints
 from shadowlane.runtime.process import blocking, now_us

@@ -15,7 +15,8 @@ from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.evaluation.chunk import Chunk, Fate
 from shadowlane.intake.duplicates import HORIZON
 from shadowlane.intake.files import EventFiles
-from shadowlane.mirror.pipeline import Output, Pipeline
+from shadowlane.mirror.output import Output
+from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime.process import blocking, now_us
 from shadowlane.store import runs
 from shadowlane.store.connection import Store
@@ -79,7 +80,9 @@ class _Replay:
         async with AsyncExitStack() as stack:
             for pipeline in pipelines:
                 await stack.enter_async_context(pipeline.running(self._outlet))
-            for batch in files:
+            # On a thread, or reading would hold up the agent's calls and spend their deadlines.
+            batches = iter(files)
+            while batch := await blocking(next, batches, None):
                 for pipeline in pipelines:
                     await pipeline.submit(batch)
                 read += len(batch)

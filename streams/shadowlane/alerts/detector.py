@@ -206,7 +206,10 @@ class Detector:
         if city == OTHER or (city == "" and not any(other for other, _ in self.tree.places)):
             city = None
         segment = None if segment in ("", OTHER) else segment
-        where = " ".join(filter(None, [city and f"in {city}", segment and f"for {segment}"])) or "across the scenario"
+        where = (
+            " ".join(filter(None, [city and f"in {city}", segment and f"for segment {segment}"]))
+            or "across the scenario"
+        )
         option = "".join(self.memory.options[k - FIRST_OPTION :][:1]) if k >= FIRST_OPTION else ""
         minutes = opened_at - trigger.onset
         message = sentence(channel.signal, option, where, observed, expected, channel.limit, decisions, minutes)
