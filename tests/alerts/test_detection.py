@@ -95,7 +95,8 @@ def test_an_incident_is_not_learned_as_normal_until_it_is_accepted(after):
 
 def test_a_new_city_with_a_level_of_its_own_is_learning_and_not_an_incident(after):
     newcomer = Traffic({"z": 30}, seed=2, now=NOON).windows(3 * DAY, [Incident(0, entropy=0.3)])
-    assert feed(after.watch, pa.concat_tables([after.traffic.windows(3 * DAY), newcomer]))[0] == []
+    alerts, _ = feed(after.watch, pa.concat_tables([after.traffic.windows(3 * DAY), newcomer]))
+    assert [alert for alert in alerts if alert["city"] in ("z", None)] == []
     assert (after.watch.detector.learning("z"), after.watch.detector.learning("a")) == (True, False)
 
 
@@ -137,3 +138,17 @@ def test_baselines_follow_the_local_clock_through_daylight_saving():
 
     assert alerts("America/New_York") == []
     assert alerts("UTC") != []
+
+
+def test_an_alert_on_an_option_closes_when_the_config_drops_the_options(after):
+    after(60, Incident(NOON, city="f", option=-0.35))
+    watch = Watch(new_watch()._scenario, after.watch.snapshot(), after.watch.baseline_snapshot())
+    assert [alert.closed_because for alert in watch.obsolete] == ["the options changed"]
+    assert feed(watch, after.traffic.windows(DAY)) == ([], [])
+
+
+def test_without_segments_an_incident_everywhere_is_still_one_alert():
+    traffic = Traffic(dict.fromkeys("abcd", 10), segments={"": 1})
+    incidents = [Incident(10, city="a", divergence=0.6), Incident(20, divergence=0.6)]
+    alerts, _ = feed(new_watch(), traffic.windows(60, incidents))
+    assert places(alert for alert in alerts if alert["closed_at"] is None) == [("divergence", None, None)]

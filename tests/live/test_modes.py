@@ -44,6 +44,8 @@ def test_decide_applies_each_mode_and_stores_each_decision_once(project):
     assert (first, first["source"]) == (retry, "agent")
     assert service.call("POST", DECIDE, {"order": {"id": 1}})[0] == 400
 
+    assert service.call("PUT", MODE, {"mode": "weak", "reason": "\ud83d", "force": float("nan")})[0] == 422
+    assert service.call("PUT", "/v1/scenarios/dispatch/toggle", {"cohort": {"id": [10**22]}})[0] == 422
     assert service.call("PUT", "/v1/scenarios/dispatch/toggle", {"cohort": {"vip": [True]}})[0] == 200
     assert (decide(service), decide(service, vip=True)) == (productions("strong"), AGENTS)
     service.call("DELETE", "/v1/scenarios/dispatch/toggle")
@@ -108,13 +110,18 @@ def test_a_replay_is_a_back_test_that_seeds_the_live_baseline(project):
 def test_with_kafka_the_downgrade_needs_no_store_and_strong_needs_a_monitor(project, kafka):
     project.configure(STRONG, FICKLE, kafka=kafka)
     monitor, api = project.serve("--role", "monitor", port=free_port()), project.serve("--role", "api")
-    eventually(lambda: decide(api), AGENTS)
+
+    def standing(city):
+        """Asked with an event on which both sides agree, so that asking lowers nothing."""
+        return decide(api, city=city, wants="pool_A")[1::2]
+
+    eventually(lambda: standing("a"), ("agent", "strong"))
     api.post(EVENTS, spike())
-    eventually(lambda: decide(api), SUGGESTS)
+    eventually(lambda: standing("a"), ("production", "weak"))
     monitor.kill()
-    eventually(lambda: decide(api, city="b"), productions("strong"), pause=1)
+    eventually(lambda: standing("b"), ("production", "strong"), pause=1)
     project.serve("--role", "monitor", "--role", "sink", port=free_port())
-    eventually(lambda: decide(api, city="b"), AGENTS)
+    eventually(lambda: standing("b"), ("agent", "strong"))
     assert decide(api) == SUGGESTS
     eventually(lambda: project.sql("SELECT city, `to` FROM mode_changes"), [{"city": "a", "to": "weak"}])
 

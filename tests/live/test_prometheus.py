@@ -38,7 +38,7 @@ def test_the_rules_pass_their_own_tests():
 
 
 def test_a_spike_fires_an_alert_whose_webhook_lowers_the_mode(project):
-    project.configure(SCENARIO | {"rollout": {"mode": "strong"}}, FICKLE)
+    project.configure(SCENARIO | {"rollout": {"mode": "strong"}, "alerts": {"limits": {"divergence": "100%"}}}, FICKLE)
     service, prometheus, alertmanager = project.serve(), free_port(), free_port()
     for path in (ROOT / "deploy/prometheus").iterdir():
         text = path.read_text().replace(":8400", f":{project.port}").replace(":9093", f":{alertmanager}")

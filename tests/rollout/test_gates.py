@@ -3,8 +3,13 @@ import math
 import pytest
 
 from shadowlane.config.rollout import Mode
+from shadowlane.config.scenario import Scenario
 from shadowlane.rollout.gates import wilson
+from shadowlane.watch.overseer import Overseer
 from shadowlane.watch.requests import Request, answer
+from shadowlane.windows.monitor import Mark
+from tests.support.core import NOW_US, evaluate, event
+from tests.support.orders import SCENARIO
 from tests.support.traffic import DAY, Incident, Traffic, feed, new_watch
 
 HOURS = {"weak": {"running": "2h", "decisions": 100}, "strong": {"running": "6h", "divergence": "1%"}}
@@ -101,3 +106,40 @@ def test_a_request_whose_sender_gave_up_can_lower_a_mode_but_not_raise_one():
     for mode, expected in ((Mode.STRONG, "weak"), (Mode.OBSERVE, "observe")):
         answer(watch, Request("id", 0, "put", mode=mode, force=True, reason="old"), 3600 * 10**6)
         assert ask(watch, "show")["mode"] == expected
+
+
+def test_an_operators_downgrade_holds_against_auto_promotion_and_raises_no_city():
+    watch, traffic = new_watch(rollout={"mode": "strong", "gates": HOURS, "auto_promote": True}), good()
+    feed(watch, traffic.windows(400))
+    ask(watch, "put", mode=Mode.OBSERVE, city="b")
+    assert ask(watch, "put", mode=Mode.WEAK)["cities"] == {"a": "weak", "b": "observe"}
+    assert feed(watch, traffic.windows(100))[1] == []
+
+
+def test_an_overruled_alert_downgrades_again_when_its_incident_spreads():
+    watch, traffic = new_watch(rollout={"mode": "strong"}), good()
+    feed(watch, traffic.windows(10, [Incident(0, city="a", divergence=0.5)]))
+    ask(watch, "put", mode=Mode.STRONG, force=True, reason="only a")
+    feed(watch, traffic.windows(10, [Incident(0, divergence=0.5)]))
+    assert ask(watch, "show")["cities"] == {"a": "weak", "b": "weak"}
+
+
+def test_an_error_that_states_no_version_is_no_new_version():
+    watch, traffic = new_watch(rollout={"gates": HOURS}), good()
+    feed(watch, traffic.windows(400))
+    failed = traffic.windows(1, [Incident(0, errors=1)], version="")
+    feed(watch, failed[:1])
+    assert "running" not in verdicts(watch)
+
+
+def test_a_thin_city_a_little_over_the_limit_is_lowered_on_days_of_evidence():
+    watch = new_watch(rollout={"mode": "strong"})
+    _, changes = feed(watch, Traffic({"a": 0.5}, divergence=0.08, segments={"": 1}).windows(7 * DAY))
+    assert [(change["after"], change["reason"]) for change in changes] == [("weak", "divergence")]
+
+
+def test_decisions_dated_in_the_future_are_still_held_to_the_limits():
+    overseer = Overseer("s", Scenario.model_validate(SCENARIO | {"rollout": {"mode": "strong"}}), {})
+    chunk = evaluate([event(n, at="2100-01-01T00:00:00Z", was="B") for n in range(50)])
+    overseer.add(chunk.positions, chunk.decisions)
+    assert overseer.mark(Mark(NOW_US // 1000, ["test"], [], ["test"])).steering.mode == Mode.WEAK

@@ -1,9 +1,11 @@
 """The FastAPI application."""
 
+import json
 from collections.abc import Mapping
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -55,6 +57,12 @@ def create_app(
     @app.exception_handler(UnavailableError)
     async def unavailable(request: Request, error: UnavailableError) -> Response:
         return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        # Without the input, which FastAPI would echo even when it is no valid JSON.
+        problems = [{"loc": each["loc"], "msg": each["msg"], "type": each["type"]} for each in error.errors()]
+        return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
     if mirrors is None:
         return app

@@ -13,6 +13,7 @@ from shadowlane.alerts.bands import bands
 from shadowlane.baselines.tree import OTHER
 from shadowlane.runtime import metrics
 from shadowlane.watch.overseer import Overseer
+from shadowlane.windows.sums import Timing
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ def sent(overseer: Overseer) -> None:
     """Call it once the overseer's unsent rows are safe; it clears them."""
     rows, overseer.unsent, _OWNED[overseer.name] = overseer.unsent, {}, overseer
     metrics.WINDOWS.labels(overseer.name).inc(len(rows.get("windows", ())))
+    if "windows" in rows and Timing.FUTURE in rows["windows"]["timing"].to_numpy():
+        log.warning("%s: events are dated in the future, and have no baseline; check `timezone`", overseer.name)
     for alert in rows["alerts"].to_pylist() if "alerts" in rows else ():
         log.warning("%s: alert %s: %r", overseer.name, alert["closed_because"] or "open", alert["message"])
     for change in rows["mode_changes"].to_pylist() if "mode_changes" in rows else ():

@@ -12,7 +12,7 @@ import numpy as np
 from xxhash import xxh32_hexdigest
 
 from shadowlane.alerts.alert import Alert, sentence
-from shadowlane.alerts.attribution import attribute
+from shadowlane.alerts.attribution import Attribution
 from shadowlane.alerts.spans import KEPT_WINDOWS, OLDEST, Spans, Trigger
 from shadowlane.alerts.surprise import thresholds
 from shadowlane.baselines.baseline import DECISIONS, EXCESS, NORMAL, Baseline
@@ -84,6 +84,12 @@ class Detector:
         self.baseline.refit()
         return self._close(alert, self.memory.now, "accepted")
 
+    def drop_lost_channels(self) -> list[Alert]:
+        """Closes the alerts on options that the config no longer has."""
+        del self.memory.options[len(self.channels) - FIRST_OPTION :]
+        lost = [alert for alert in self.open_alerts() if alert.channel >= len(self.channels)]
+        return [self._close(alert, self.memory.now, "the options changed") for alert in lost]
+
     def adopt(self, places: list[Place], options: list[str], arrays: dict[str, Any]) -> None:
         """Takes another run's history as its own."""
         for city, segment in places:
@@ -132,13 +138,12 @@ class Detector:
                 needed[self.tree.under(alert.node)[:, None] & self._explains(alert)] = np.inf
             trigger = spans.first_trigger(since, needed)
             calm = [(at, a) for a in self.open_alerts() if (at := spans.first_calm(a, since)) is not None]
-            minute, alert = min(calm, key=lambda pair: pair[0]) if calm else (_NEVER, None)  # type: ignore[assignment]
-            if trigger and trigger.minute <= minute:
+            if trigger and all(trigger.minute <= at for at, _ in calm):
                 since = trigger.minute
                 yield from self._open(trigger)
             elif calm:
-                since = minute
-                yield self._close(alert, minute + 1, "recovered")
+                since, alert = min(calm, key=lambda pair: pair[0])
+                yield self._close(alert, since + 1, "recovered")
             else:
                 return
 
@@ -182,7 +187,7 @@ class Detector:
 
         present = np.isin(np.arange(len(tree)), rows.node[terms[:, k, COUNT] > 0])
         alerting = [alert.node for alert in self.open_alerts() if self._explains(alert)[k]]
-        node = attribute(trigger.node, tree, measure, present, alerting)
+        node = Attribution(tree, measure, self.channels.each[k].rate, present, alerting).of(trigger.node)
         alert = self._describe(trigger, node, rows[tree.under(node)[rows.node]])
         within = [other for other in self.open_alerts() if tree.under(node)[other.node]]
         if same := [other for other in within if other.signal == signal]:  # the incident has spread: widen its alert
@@ -207,7 +212,12 @@ class Detector:
             city = None
         segment = None if segment in ("", OTHER) else segment
         where = (
-            " ".join(filter(None, [city and f"in {city}", segment and f"for segment {segment}"]))
+            " ".join(
+                filter(
+                    None,
+                    ["without a city" if city == "" else city and f"in {city}", segment and f"for segment {segment}"],
+                )
+            )
             or "across the scenario"
         )
         option = "".join(self.memory.options[k - FIRST_OPTION :][:1]) if k >= FIRST_OPTION else ""

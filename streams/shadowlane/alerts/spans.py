@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shadowlane.alerts.alert import Alert
-from shadowlane.alerts.surprise import standard_error, surprise
+from shadowlane.alerts.surprise import FEWEST_DECISIONS, standard_error, surprise
 from shadowlane.baselines.baseline import DECISIONS, DRIFT, EXCESS, NORMAL, SCATTER, Series
 from shadowlane.baselines.channels import Channels, Floats, Ints
 
@@ -18,8 +18,8 @@ OLDEST = 24 * 60
 _CALM_WINDOWS = 3
 KEPT_WINDOWS = SPANS[-1] + _CALM_WINDOWS
 
-_FEWEST_DECISIONS = 10
 _LARGEST_CLUMP = 7
+_MANY_FAULTS, _FREAK = 20, 15.0
 _CALM_SPAN = 9
 _SHORTEST_ALERT = 10
 
@@ -57,9 +57,11 @@ class Spans:
         sums = running[rows[i] + 1, channel] - running[start, channel]
         size = np.where(channels.share[channel], np.abs(sums[:, EXCESS]), sums[:, EXCESS])
         margin = surprise(sums, channels.rate[channel]) - needed[i, channel]
+        # A few faults over a limit may be one freak clump, and must be far more surprising than many.
+        margin -= _FREAK * (channels.limit[channel] & (size < _MANY_FAULTS))
         valid = np.flatnonzero(
             (margin > 0)
-            & (sums[:, DECISIONS] > _FEWEST_DECISIONS - 0.5)
+            & (sums[:, DECISIONS] > FEWEST_DECISIONS - 0.5)
             & (size > sums[:, DECISIONS] * channels.least_shift[channel])
             & (size > _LARGEST_CLUMP * (channels.rate | channels.share)[channel])
         )
@@ -86,7 +88,7 @@ class Spans:
         shift = alert.observed - alert.expected
         allowed = -0.1 * opened[:, NORMAL] if channel.limit else abs(shift) / 4 * opened[:, DECISIONS]
         calm = (np.where(self._channels.share, np.abs(z) - 1, z)[:, ours] < 2).all(axis=1)
-        calm &= (opened[:, EXCESS] * np.sign(shift) < allowed) & (opened[:, DECISIONS] > _FEWEST_DECISIONS - 0.5)
+        calm &= (opened[:, EXCESS] * np.sign(shift) < allowed) & (opened[:, DECISIONS] > FEWEST_DECISIONS - 0.5)
         lasting = np.convolve(np.append(calm, False), np.ones(_CALM_WINDOWS))[: len(calm)] == _CALM_WINDOWS
         minutes = self._minute[rows][lasting]
         return next(iter(minutes[minutes >= max(since, alert.opened_at + _SHORTEST_ALERT)].tolist()), None)

@@ -13,7 +13,9 @@ _MINUTES = 30 * 24 * 60
 _LOOKS = {False: 1.5 * _MINUTES, True: 0.5 * _MINUTES}
 """About how many independent chances to alert one node has in 30 days, over all its spans. A rate has fewer: its short
 spans cannot hold enough faults, and its long ones overlap."""
-_BEYOND_LIMIT = 24.0
+BEYOND_LIMIT = 9.0
+"""Three standard errors. Being over a limit by chance takes a rate that is already near it."""
+FEWEST_DECISIONS = 10
 
 
 def standard_error(sums: Floats) -> Floats:
@@ -53,7 +55,7 @@ def thresholds(levels: Ints, channels: Channels, false_alerts: float) -> Floats:
     return np.array(
         [
             [
-                _BEYOND_LIMIT
+                BEYOND_LIMIT
                 if c.limit
                 else NormalDist().inv_cdf(false_alerts * share * c.budget / count / _LOOKS[c.rate]) ** 2
                 for c in channels.each

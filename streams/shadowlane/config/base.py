@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
+import orjson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
@@ -42,6 +43,14 @@ def from_folder(path: str | Path, info: ValidationInfo) -> Path:
     """Resolves a path from the folder of the file being loaded."""
     folder: Path = (info.context or {}).get("folder", Path())
     return (folder / Path(path).expanduser()).resolve()
+
+
+def check_json(value: Any) -> Any:
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise ValueError(f"no event can hold this ({error}); write it as text") from None
+    return value
 
 
 def _as_written(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from shadowlane.config.base import Section, Text
+from shadowlane.config.base import Section, Text, check_json
 from shadowlane.config.units import Duration, Share, ShareOrNone
 
 
@@ -26,7 +26,7 @@ _RANKS = {mode: rank for rank, mode in enumerate(Mode)}
 def minutes_of(hours: str) -> tuple[int, int]:
     """The start and the end of a span such as `22:00-06:00`, in minutes of the day."""
     match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d) ?- ?([01]?\d|2[0-4]):([0-5]\d)", hours.strip())
-    if not match:
+    if not match or (int(match[3]), int(match[4])) > (24, 0):
         raise ValueError(f"{hours!r} is not a span of the day; write one such as 09:00-17:00")
     return int(match[1]) * 60 + int(match[2]), int(match[3]) * 60 + int(match[4])
 
@@ -42,7 +42,7 @@ class Toggle(Section):
     cities: tuple[Text, ...] | None = None
     hours: tuple[Annotated[str, AfterValidator(_check_hours)], ...] | None = None
     """Spans of the city's own time, such as 22:00-06:00. The end is not included."""
-    cohort: dict[str, tuple[JsonValue, ...]] = {}
+    cohort: Annotated[dict[str, tuple[JsonValue, ...]], AfterValidator(check_json)] = {}
     """For each path in the event, the values that take part."""
 
 

@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from shadowlane.config.base import LocalPath, Section, Text, mistake
+from shadowlane.config.base import LocalPath, Section, Text, check_json, mistake
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
 from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
 
@@ -163,7 +163,8 @@ class EventOptions(Section):
 
 
 Options = Annotated[
-    Annotated[tuple[JsonValue, ...], Field(min_length=1), Tag("[fixed]")] | Annotated[EventOptions, Tag("[event]")],
+    Annotated[tuple[JsonValue, ...], Field(min_length=1), AfterValidator(check_json), Tag("[fixed]")]
+    | Annotated[EventOptions, Tag("[event]")],
     Discriminator(lambda value: "[event]" if isinstance(value, dict | EventOptions) else "[fixed]"),
 ]
 

@@ -8,8 +8,6 @@ from enum import StrEnum
 from shadowlane.config.rollout import Gate
 from shadowlane.rollout.evidence import Figures
 
-_Z = 1.96
-
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -30,10 +28,10 @@ def overall(checks: Sequence[Check]) -> Verdict:
     return max((check.verdict for check in checks), key=list(Verdict).index)
 
 
-def wilson(hits: int, count: int) -> tuple[float, float]:
-    """The 95% score interval of a rate (Wilson, 1927)."""
-    middle, half = hits + _Z**2 / 2, _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4)
-    return (middle - half) / (count + _Z**2), (middle + half) / (count + _Z**2)
+def wilson(hits: int, count: int, z: float = 1.96) -> tuple[float, float]:
+    """The score interval of a rate (Wilson, 1927), by default at 95%."""
+    middle, half = hits + z**2 / 2, z * math.sqrt(hits * (count - hits) / count + z**2 / 4)
+    return (middle - half) / (count + z**2), (middle + half) / (count + z**2)
 
 
 def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int) -> list[Check]:

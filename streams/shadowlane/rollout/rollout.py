@@ -1,6 +1,7 @@
 """Moves a scenario's modes: down when an alert opens, and up when the gates pass."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from shadowlane.alerts.alert import Alert
 from shadowlane.baselines.channels import Floats, Ints, Signal
-from shadowlane.config.rollout import Gate, Mode, RolloutConfig
-from shadowlane.rollout.evidence import Evidence
-from shadowlane.rollout.gates import Check, Verdict, check_rate, judge, overall
+from shadowlane.config.rollout import Gate, Limits, Mode, RolloutConfig
+from shadowlane.rollout.evidence import Evidence, Figures
+from shadowlane.rollout.gates import Check, Verdict, check_rate, judge, overall, wilson
 from shadowlane.rollout.modes import Cause, Change, Modes
 from shadowlane.windows.sums import MINUTE
 
 MONITOR = "monitor"
+_MANY_FAULTS, _SURELY = 20, 4.0
 _CEILINGS = {Signal.ENTROPY: Mode.WEAK, Signal.DIVERGENCE: Mode.WEAK, Signal.ERRORS: Mode.OBSERVE}
 
 
@@ -64,9 +66,11 @@ class Rollout:
                 evidence.restart(None if city is None else self.cities[city], now)
 
     def note(self, alert: Alert) -> None:
-        self._alerts[alert.id] = alert
-        if alert.closed_at is not None:
-            del self._alerts[alert.id]
+        before = self._alerts.pop(alert.id, alert)
+        if alert.closed_at is None:
+            self._alerts[alert.id] = alert
+        # An incident that has spread is more than the operator overruled.
+        if alert.closed_at is not None or alert.node != before.node:
             self._overruled = {pair for pair in self._overruled if pair[0] != alert.id}
 
     def enforce(self, now: int) -> list[Change]:
@@ -80,7 +84,38 @@ class Rollout:
                     changes += self.lower(alert.city, ceiling, cause, now, spared)
         return changes
 
-    def lower(self, city: str | None, ceiling: Mode, cause: Cause, now: int, spared: Any = ()) -> list[Change]:
+    def enforce_limits(self, figures: dict[str, Figures], limits: Limits, what: str, at: int, now: int) -> list[Change]:
+        """Lowers the cities that are over an absolute limit on decisions that the detector cannot weigh together."""
+        changes = []
+        for city, each in figures.items():
+            for signal, hits, count, limit in (
+                (Signal.ERRORS, each.errors, each.evaluated, limits.errors),
+                (Signal.DIVERGENCE, each.diverged, each.compared, limits.divergence),
+            ):
+                if hits - limit * count >= _MANY_FAULTS and wilson(hits, count, _SURELY)[0] > limit:
+                    evidence = f"{signal}: {hits / count:.1%} of {count:,} {what}, above the limit of {limit:.1%}."
+                    cause = Cause(at, MONITOR, signal.value, evidence)
+                    changes += self.lower(self._scope(city), _CEILINGS[signal], cause, now)
+        return changes
+
+    def standing(self, now: int) -> dict[str, Figures]:
+        """The evidence of each city in which the agent has a part, unless an operator has overruled an alert there."""
+        overruled = {city for _, city in self._overruled}
+        return {
+            city: self._evidence[Mode.STRONG].figures(number, now)
+            for city, number in self.cities.items()
+            if self.modes.of(city) != Mode.OBSERVE and overruled.isdisjoint([None, city])
+        }
+
+    def only_lowers(self, city: str | None, mode: Mode) -> bool:
+        """Whether asking for this mode is pulling back, which leaves lower cities as they are."""
+        return mode.rank <= self.modes.of(city).rank and any(
+            self.modes.of(c).rank > mode.rank for c in self.modes.within(city)
+        )
+
+    def lower(
+        self, city: str | None, ceiling: Mode, cause: Cause, now: int, spared: Collection[str | None] = ()
+    ) -> list[Change]:
         """A downgrade: a cool-down follows, and the gates start from nothing."""
         changes = self.modes.lower(city, ceiling, cause, spared)
         for change in changes:
@@ -92,7 +127,7 @@ class Rollout:
         """One step for each city whose gates pass."""
         changes = []
         for name in self.cities:
-            city = None if list(self.cities) == [""] else name
+            city = self._scope(name)
             for mode in self._gates:
                 if mode.rank == self.modes.of(city).rank + 1:
                     if overall(checks := self.checks(city, mode, now)) == Verdict.PASS:
@@ -102,6 +137,8 @@ class Rollout:
 
     def put(self, city: str | None, mode: Mode, cause: Cause, force: bool, now: int) -> list[Change]:
         """An operator's change. Raising a mode needs its gates, or force and a reason."""
+        if self.only_lowers(city, mode):
+            return self.lower(city, mode, cause, now)
         if any(mode.rank > self.modes.of(each).rank for each in self.modes.within(city)):
             checks = self.checks(city, mode, now)
             if overall(checks) != Verdict.PASS:
@@ -109,6 +146,7 @@ class Rollout:
                     unmet = _told([check for check in checks if check.verdict != Verdict.PASS])
                     raise RefusedError(f"the gates for {mode} do not pass ({unmet}). Forcing it needs a reason")
                 cause = replace(cause, who=f"{cause.who}, forced")
+                self.restart(city, now)  # or the evidence that was overruled would lower it again
             self._overruled |= {(alert.id, city) for alert in self.alerts_of(city)}
             cause = replace(cause, evidence=_told(checks))
         return self.modes.put(city, mode, cause)
@@ -132,6 +170,10 @@ class Rollout:
             ]
             checks += [check for check in rates if check.verdict == Verdict.FAIL]
         return checks
+
+    def _scope(self, city: str) -> str | None:
+        """Events without a city are the whole scenario when there are no others."""
+        return None if city == "" and not any(self.cities) else city
 
     def numbers(self, cities: list[str | None]) -> Ints:
         return np.array([-1 if city is None else self.cities.setdefault(city, len(self.cities)) for city in cities])

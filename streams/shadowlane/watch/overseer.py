@@ -45,6 +45,8 @@ class Overseer:
         self.changed = False
         self._gathered: list[tuple[pa.Table, pa.Table]] = []
         self._saved = self._revisions()
+        if self.watch.obsolete:
+            self.keep(self.watch.record(self.watch.obsolete, [], 0))
         if seed and scenario.alerts.seed and scenario.alerts.seed != self.watch.memory.seed:
             self.watch.seed(scenario.alerts.seed, seed)
             self.watch.record([], [], 0)
@@ -68,11 +70,12 @@ class Overseer:
         rows, watch = self.monitor.mark(mark), self.watch
         if (windows := rows.get("windows")) is not None:
             rows["windows"] = by_slice(windows)
-            if len(on_time := windows.filter(windows["timing"].to_numpy() == Timing.ON_TIME)):
-                rows |= watch.advance(on_time, mark.at * 1000)
+            on_time = windows["timing"].to_numpy() == Timing.ON_TIME
+            watch.memory.strays.add(windows.filter(~on_time))
+            if on_time.any():
+                rows |= watch.advance(windows.filter(on_time), mark.at * 1000)
         self.keep(rows)
-        # The config may have been given a higher mode while an alert was open.
-        if changes := watch.rollout.enforce(watch.now):
+        if changes := watch.guard(mark.at):
             self.keep(watch.record([], changes, mark.at * 1000))
         # With a lane unheard, no window closes and no alert could open.
         sighted = self.monitor.hears_all(mark, LEASE_SECONDS / 2)

@@ -47,11 +47,9 @@ def answer(watch: Watch, request: Request, now_us: int) -> tuple[dict[str, Any],
 def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert], list[Change]]:
     rollout, city, mode = watch.rollout, request.city, request.mode or Mode.OBSERVE
     cause = Cause(request.at, request.who, request.reason, "")
-    lowers = request.kind in ("put", "lower") and all(
-        mode.rank <= rollout.modes.of(c).rank for c in rollout.modes.within(city)
-    )
+    lowers = request.kind == "lower" or (request.kind == "put" and rollout.only_lowers(city, mode))
     # Its sender has been told that it failed. Only what is safe may still happen.
-    if request.kind != "lower" and not lowers and now_us // 1000 - request.at > PATIENCE_SECONDS * 1000:
+    if not lowers and now_us // 1000 - request.at > PATIENCE_SECONDS * 1000:
         raise RefusedError("the request reached the monitor too late")
     match request.kind:
         case "put":
@@ -59,7 +57,9 @@ def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert]
                 raise RefusedError(
                     f"no decision has had the city {city!r}; {suggest(city, rollout.cities)}. Or force it"
                 )
-            return [], rollout.put(city, mode, cause, request.force, watch.now)
+            changes = rollout.put(city, mode, cause, request.force, watch.now)
+            watch.memory.strays.forget(city)
+            return [], changes
         case "lower" if request.webhook not in watch.memory.webhooks:
             watch.memory.webhooks = [*watch.memory.webhooks[-_REMEMBERED_WEBHOOKS:], request.webhook]
             return [], rollout.lower(city, mode, cause, watch.now)
@@ -74,6 +74,8 @@ def _accept(watch: Watch, city: str | None) -> list[Alert]:
     detector = watch.detector
     alerts = [alert for alert in detector.open_alerts() if city in (None, alert.city)]
     relative = [alert for alert in alerts if not detector.channels.limit[alert.channel]]
+    if not alerts and watch.rollout.alerts_of(city):
+        raise RefusedError("the open alert is the whole scenario's; leave out the city")
     if not relative:
         raise RefusedError(
             "no baseline lifts an absolute limit; change `alerts.limits`" if alerts else "no alert is open"

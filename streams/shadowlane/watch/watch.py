@@ -21,9 +21,11 @@ from shadowlane.rollout.rollout import Rollout, RolloutMemory
 from shadowlane.rollout.steering import Steering
 from shadowlane.watch import snapshots
 from shadowlane.watch.records import alert_rows, change_rows
+from shadowlane.watch.strays import Strays
 from shadowlane.windows.sums import MINUTE, milliseconds
 
 _PROMOTION_MINUTES = 10
+_REVIEW_MINUTES = 360
 _VERSION_MINUTES = 60
 """A version that returns within this is part of one rolling deployment, and not a new one."""
 
@@ -35,6 +37,7 @@ class WatchMemory:
     rollout: RolloutMemory = field(default_factory=RolloutMemory)
     versions: dict[str, int] = field(default_factory=dict)
     """The last minute in which each recent agent version was seen."""
+    strays: Strays = field(default_factory=Strays)
     toggle: Toggle | None = None
     seed: str | None = None
     webhooks: list[str] = field(default_factory=list)
@@ -61,6 +64,7 @@ class Watch:
         learned = Baseline(tree, channels, snapshots.unpack(baseline)[1])
         budget = scenario.alerts.false_alerts
         self.detector = Detector(tree, channels, learned, budget, self.memory.detector, Rows(**recent))
+        self.obsolete = self.detector.drop_lost_channels()
         self.rollout = Rollout(scenario.rollout, self.memory.rollout, arrays, self.detector.open_alerts())
 
     @property
@@ -96,14 +100,20 @@ class Watch:
         for alert in alerts:
             news[alert.changed_at].append(alert)
         versions = self._new_versions(windows)
-        ticks = rows.minute[np.diff(rows.minute // _PROMOTION_MINUTES, prepend=(before - 1) // _PROMOTION_MINUTES) > 0]
-        promotions = set((ticks + 1).tolist()) if self._scenario.rollout.auto_promote else set()
+
+        def every(minutes: int) -> set[int]:
+            return set((rows.minute[np.diff(rows.minute // minutes, prepend=(before - 1) // minutes) > 0] + 1).tolist())
+
+        promotions, reviews = (
+            every(_PROMOTION_MINUTES) if self._scenario.rollout.auto_promote else set(),
+            every(_REVIEW_MINUTES),
+        )
 
         city = rollout.numbers([city for city, _ in detector.tree.places])[rows.node]
         counts = np.column_stack([each[:, k] for k in (DIVERGENCE, ERRORS) for each in (rows.count, rows.total)])
         changes: list[Change] = []
-        counted = 0
-        for minute in sorted({*news, *versions, *promotions, self.now}):
+        counted, limits = 0, self._scenario.alerts.limits
+        for minute in sorted({*news, *versions, *promotions, *reviews, self.now}):
             upto = int(np.searchsorted(rows.minute, minute))
             rollout.count(rows.minute[counted:upto], city[counted:upto], counts[counted:upto])
             counted = upto
@@ -112,9 +122,20 @@ class Watch:
             if minute in versions:
                 rollout.restart(None, minute)
             changes += rollout.enforce(minute)
+            if minute in reviews:
+                changes += rollout.enforce_limits(
+                    rollout.standing(minute), limits, "decisions", minute * MINUTE, minute
+                )
             if minute in promotions:
                 changes += rollout.promote_by_itself(minute)
         return self.record(alerts, changes, now_us)
+
+    def guard(self, at: int) -> list[Change]:
+        """What must be lowered between windows, at this time of the clock in epoch milliseconds."""
+        strays, limits = self.memory.strays.due(at // MINUTE), self._scenario.alerts.limits
+        changes = self.rollout.enforce_limits(strays, limits, "late or future decisions", at, self.now)
+        # The config may have been given a higher mode while an alert was open.
+        return changes + self.rollout.enforce(self.now)
 
     def record(self, alerts: list[Alert], changes: list[Change], now_us: int) -> dict[str, pa.Table]:
         first = max(self.memory.revision + 1, now_us)
@@ -124,6 +145,9 @@ class Watch:
 
     def _new_versions(self, windows: pa.Table) -> set[int]:
         """The ends of the windows in which another agent version appears."""
+        # A call that failed stated no version.
+        if not len(windows := windows.filter(windows["evaluated"].to_numpy() > windows["agent_errors"].to_numpy())):
+            return set()
         minute, (version, names) = milliseconds(windows["minute"]) // MINUTE, codes(windows["agent_version"])
         seen, appears = self.memory.versions, set()
         if len(names) == 1 and seen.keys() <= set(names):
