@@ -18,6 +18,8 @@ from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, r
 from shadowlane.intake.paths import Event
 
 _TICK = 0.01
+_QUICK = 1e-4
+"""Calls that average less than this gain nothing from a second thread."""
 _FIRST_THREADS = 16
 _SPARE_THREADS = 256
 _PENDING: Any = object()
@@ -91,6 +93,8 @@ class PlainAgent:
         finally:
             self._jobs.remove(job)
         self._proven = self._proven or bool(job.drawn)
+        if job.drawn > 100 and sum(job.seconds) < job.drawn * _QUICK:
+            self._width = 1
         if job.bug:
             raise job.bug
         return Replies(restore(job.answers[: job.drawn]), job.seconds[: job.drawn])
@@ -155,7 +159,7 @@ class PlainAgent:
             # More threads help only an agent that waits. One that computes would just miss its deadlines, and until
             # a call has ended, the agent may only be waiting for its model to load.
             calling = any(job.running for job in self._jobs)
-            if self._queue and calling and everyone - loop < _TICK / 3 and elapsed - loop < _TICK * 1.4:
+            if self._queue and calling and (everyone - loop) * 3 < elapsed - loop < _TICK * 1.4:
                 self._proven = self._proven or any(any(job.seconds) for job in self._jobs)
                 self._width = min(
                     self._width * 4, self._concurrency if self._proven else _FIRST_THREADS, self._concurrency

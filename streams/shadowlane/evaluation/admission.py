@@ -14,7 +14,7 @@ from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.intake.paths import Event, prune, pruning
 from shadowlane.sampling.sampler import outside_share
 
-_HANDFUL = 400
+_HANDFUL = 200
 
 
 @dataclass(slots=True)
