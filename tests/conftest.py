@@ -31,6 +31,7 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+    print(*(service.log() for service in project.services))
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ class Project:
         self.folder = folder
         self.environment = dict(os.environ)
         self.port = free_port()
-        self._services = []
+        self.services = []
 
     def write(self, name, content):
         path = self.folder / name
@@ -75,15 +75,14 @@ class Project:
         return value
 
     def serve(self, *arguments, port=None, ready=True):
-        service = Service(self, arguments, port or self.port, self.folder / f"service-{len(self._services)}.log")
-        self._services.append(service)
+        service = Service(self, arguments, port or self.port, self.folder / f"service-{len(self.services)}.log")
+        self.services.append(service)
         eventually(lambda: service.alive() and service.get("/readyz" if ready else "/healthz")[0], 200)
         return service
 
     def close(self):
-        for service in self._services:
+        for service in self.services:
             service.kill()
-            print(service.log())
 
 
 class Service:
