@@ -53,8 +53,10 @@ class Adwin(Threshold):
 
 
 class PageHinkley(Threshold):
+    """With River's default alpha its sum turns into a random walk within days, which would be unfair to it."""
+
     def __init__(self, level, clean):
-        self.detector = drift.PageHinkley(delta=0.1, threshold=level, mode="up")
+        self.detector = drift.PageHinkley(delta=0.1, threshold=level, alpha=1, mode="up")
 
     def alarms(self, minute, mean):
         self.detector.update(mean)
@@ -62,11 +64,11 @@ class PageHinkley(Threshold):
 
 
 class PageHinkleyOnBaseline(Threshold):
-    """Not one of the usual methods: it is given the hourly baseline, so it is close to the best possible."""
+    """The stronger form: it is given the hourly baseline."""
 
     def __init__(self, level, clean):
         super().__init__(level, clean)
-        self.detector = drift.PageHinkley(delta=0.5, threshold=level, mode="up")
+        self.detector = drift.PageHinkley(delta=0.5, threshold=level, alpha=1, mode="up")
 
     def alarms(self, minute, mean):
         self.detector.update(self.z(minute, mean))
