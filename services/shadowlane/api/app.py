@@ -46,7 +46,7 @@ def create_app(
 
     @app.get("/readyz", responses={503: {"model": Probe}})
     async def readyz(response: Response) -> Probe:
-        """Fails while starting, stopping, or waiting for Kafka or the store."""
+        """Fails while starting, stopping, or waiting for the store."""
         return probe(health.unready(), response)
 
     @app.get("/metrics", response_class=Response, dependencies=[access.needs("viewer")])

@@ -109,7 +109,10 @@ class _Replay:
         problems = []
         for pipeline in pipelines:
             for harmless, message in pipeline.unseen():
-                log.warning("%s", message) if harmless else problems.append(message)
+                if harmless:
+                    log.warning("%s", message)
+                else:
+                    problems.append(message)
         if unread := [pipeline.name for pipeline in pipelines if self._fates[pipeline.name, Fate.REJECTED] == read]:
             problems.append(f"{', '.join(unread)}: all {read:,} events were rejected")
             problems += [
@@ -149,7 +152,8 @@ def _check_run_name(name: str | None) -> None:
     if name == LIVE.name:
         raise UsageError(f"the run name {LIVE.name!r} belongs to `shadowlane run`; choose another")
     try:
-        check_name(name) if name is not None else None
+        if name is not None:
+            check_name(name)
     except ValueError as error:
         raise UsageError(f"--run: {error}") from None
 
