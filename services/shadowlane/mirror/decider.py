@@ -1,8 +1,8 @@
 """`POST /v1/decide`: applies the mode to one event, and has its decision evaluated like any other."""
 
 import asyncio
+import secrets
 import time
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
 from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, now_us, wait_for
-from shadowlane.windows.monitor import HTTP_LANE
+from shadowlane.windows.monitor import request_source
 
 _GATHER_SECONDS = 0.25
 _WRITE_SECONDS = 0.009
@@ -45,7 +45,7 @@ class Decider:
     def __init__(self, pipeline: Pipeline, link: Link) -> None:
         self._pipeline, self._link = pipeline, link
         self._mapper = Mapper(pipeline.name, link.scenario)
-        self._source, self._offsets = f"{HTTP_LANE}:{uuid.uuid4().hex[:16]}", count(1)
+        self._source, self._offsets = request_source(secrets.token_hex(8)), count(1)
         self._waiting: list[tuple[Batch, Plan]] = []
         self._waiting_bytes = 0
         self._answered: list[tuple[_Urgent, Admitted, Replies]] = []
@@ -85,9 +85,8 @@ class Decider:
             await asyncio.wait([earlier], timeout=self._link.scenario.rollout.deadline)
             plan, choice = earlier.result() if earlier.done() else (plan.unless(Route.LATE), None)
         elif plan.needs_answer and self._in_flight < _MAX_IN_FLIGHT and not self._pipeline.agent.saturated():
-            outcome = self._told[key] = asyncio.Future()
-            outcome.set_result(await asyncio.shield(self._tasks.create_task(self._ask(batch, mapped, plan, started))))
-            plan, choice = outcome.result()
+            asking = self._told[key] = self._tasks.create_task(self._ask(batch, mapped, plan, started))
+            plan, choice = await asyncio.shield(asking)
         else:
             self._later(batch, plan := plan.unless(Route.LATE))
         metrics.DECIDE_LATENCY.labels(self._pipeline.name).observe(time.monotonic() - started)

@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-import uuid
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -17,7 +17,7 @@ from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, wait_for
-from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS
+from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS, request_source
 
 
 class RequestMirror:
@@ -39,7 +39,7 @@ class RequestMirror:
         self._requests += 1
         try:
             submitted = []
-            for batch in batches(read_jsonlines(io.BytesIO(body)), f"{HTTP_LANE}:{uuid.uuid4().hex[:16]}"):
+            for batch in batches(read_jsonlines(io.BytesIO(body)), request_source(secrets.token_hex(8))):
                 traced = replace(batch, traceparents=trace_parents(traceparent, len(batch)))
                 submitted.append(await self._pipeline.submit(traced))
                 while submitted and submitted[0][1].done():

@@ -10,10 +10,10 @@ from prometheus_client import REGISTRY, Counter, Gauge, Histogram
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from shadowlane.baselines.rows import codes
 from shadowlane.baselines.tree import OTHER
 from shadowlane.evaluation.chunk import Chunk, Fate
 from shadowlane.rollout.steering import Route
+from shadowlane.windows.sums import codes
 
 MAX_CITIES = 100
 """A scenario's further cities share one label."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shadowlane.baselines.channels import FIRST_OPTION, Channels, Floats, Ints
 from shadowlane.baselines.tree import Tree
-from shadowlane.windows.sums import MINUTE, milliseconds
+from shadowlane.windows.sums import MINUTE, codes, milliseconds
 
 CELL_MINUTES = 15
 CELLS = 24 * 60 // CELL_MINUTES
@@ -63,11 +63,6 @@ def sum_by(keys: Ints, values: Floats) -> tuple[Ints, Floats]:
     running = values[order].cumsum(axis=0)[np.append(starts[1:], len(keys)) - 1]  # several times faster than reduceat
     running[1:] -= running[:-1].copy()
     return order[starts], running
-
-
-def codes(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    encoded = column.combine_chunks().dictionary_encode()
-    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
 
 
 def to_rows(windows: pa.Table, tree: Tree, options: list[str], channels: Channels, zones: Mapping[str, str]) -> Rows:

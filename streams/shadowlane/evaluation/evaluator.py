@@ -109,9 +109,7 @@ class Evaluator:
 
     def _versions(self, stated: list[Any]) -> str | list[str]:
         default = self._scenario.agent.version
-        if stated.count(None) == len(stated):
-            return default
-        return [as_label(version) or default for version in stated]
+        return [as_label(version) or default for version in stated] or default
 
 
 def _flags(rows: int, indices: dict[int, Any]) -> npt.NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from shadowlane.rollout.steering import LEASE_SECONDS, Steering
 from shadowlane.transport.messages import Message
 from shadowlane.watch.requests import Request, answer
 from shadowlane.watch.watch import Watch
-from shadowlane.windows.monitor import HTTP_LANE, Mark, Monitor
+from shadowlane.windows.monitor import Mark, Monitor, is_request
 from shadowlane.windows.sums import Timing, by_slice
 
 Parts = dict[str, bytes]
@@ -54,7 +54,7 @@ class Overseer:
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
         self.changed = True
         # /v1/decide sends a few decisions at a time and never twice, so they can share the fixed cost of counting.
-        if len(positions) <= FEW_EVENTS and positions["source"][0].as_py().startswith(f"{HTTP_LANE}:"):
+        if len(positions) <= FEW_EVENTS and is_request(positions["source"][0].as_py()):
             self._gathered.append((positions, decisions))
         else:
             self._count_gathered()

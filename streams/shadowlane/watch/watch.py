@@ -12,7 +12,7 @@ from shadowlane.alerts.detector import Detector, Memory
 from shadowlane.baselines.baseline import Baseline
 from shadowlane.baselines.channels import DIVERGENCE, ERRORS, MAX_OPTIONS, Channels, Signal
 from shadowlane.baselines.history import resized
-from shadowlane.baselines.rows import Rows, codes, to_rows
+from shadowlane.baselines.rows import Rows, to_rows
 from shadowlane.baselines.tree import Tree
 from shadowlane.config.rollout import Toggle
 from shadowlane.config.scenario import EventOptions, Scenario
@@ -22,7 +22,7 @@ from shadowlane.rollout.steering import Steering
 from shadowlane.watch import snapshots
 from shadowlane.watch.records import alert_rows, change_rows
 from shadowlane.watch.strays import Strays
-from shadowlane.windows.sums import MINUTE, milliseconds
+from shadowlane.windows.sums import MINUTE, codes, milliseconds
 
 _PROMOTION_MINUTES = 10
 _REVIEW_MINUTES = 360

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shadowlane.evaluation.chunk import Fate, count_fates
 from shadowlane.windows.keys import Keys, SavedKeys
-from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, milliseconds, tally
+from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, codes, milliseconds, tally
 
 HTTP_LANE = "http"
 """A lane is an ordered stream of events: a Kafka partition, or all HTTP requests. A request's source starts with it."""
@@ -19,6 +19,14 @@ GRACE = 5000
 _STILL = 900
 _CLOCK_SKEW = MINUTE
 _MAX_OPEN_ROWS = 500_000
+
+
+def request_source(name: str) -> str:
+    return f"{HTTP_LANE}:{name}"
+
+
+def is_request(source: str) -> bool:
+    return source.startswith(request_source(""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,15 +78,13 @@ class Monitor:
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
         """Counts a chunk, less the rows that an earlier attempt already brought."""
         progress = self._progress
-        sources = positions["source"].combine_chunks().dictionary_encode()
-        codes, offsets, fates = sources.indices.to_numpy(), positions["offset"].to_numpy(), positions["fate"].to_numpy()
-        names: list[str] = sources.dictionary.to_pylist()
-        logged = positions["logged"].to_numpy()
-        for name, first in zip(names, np.unique(codes, return_index=True)[1].tolist(), strict=True):
+        source, names = codes(positions["source"])
+        offsets, logged, fates = (positions[name].to_numpy() for name in ("offset", "logged", "fate"))
+        for name, first in zip(names, np.unique(source, return_index=True)[1].tolist(), strict=True):
             # An offset that we have passed, yet newer than all we have seen: the topic was made anew.
             if offsets[first] <= progress.high_water.get(name, -1) and logged[first] > progress.logged[name]:
                 del progress.high_water[name]
-        fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[codes]
+        fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[source]
         evaluated = fates == Fate.EVALUATED
         if not fresh.all():
             decisions = decisions.filter(fresh[evaluated])
@@ -99,13 +105,13 @@ class Monitor:
             self._windows.add(decisions, timing)
 
         reached = np.where(timing == Timing.FUTURE, 0, np.minimum(times, evaluated_at))
-        decision_codes = codes[fresh & evaluated]
+        decision_source = source[fresh & evaluated]
         for code, name in enumerate(names):
-            lane = HTTP_LANE if name.startswith(f"{HTTP_LANE}:") else name
+            lane = HTTP_LANE if is_request(name) else name
             if lane != HTTP_LANE:  # a request is never read twice
-                progress.high_water[name] = int(offsets[codes == code].max(initial=progress.high_water.get(name, -1)))
-                progress.logged[name] = int(logged[codes == code].max(initial=progress.logged.get(name, 0)))
-            if (newest := int(reached[decision_codes == code].max(initial=0))) > progress.newest.get(lane, 0):
+                progress.high_water[name] = int(offsets[source == code].max(initial=progress.high_water.get(name, -1)))
+                progress.logged[name] = int(logged[source == code].max(initial=progress.logged.get(name, 0)))
+            if (newest := int(reached[decision_source == code].max(initial=0))) > progress.newest.get(lane, 0):
                 progress.newest[lane], progress.moved_at[lane] = newest, None
                 progress.idle_at.pop(lane, None)
 

@@ -57,6 +57,12 @@ def milliseconds(times: pa.ChunkedArray) -> npt.NDArray[np.int64]:
     return np.asarray(times.to_numpy().astype("datetime64[ms]").astype(np.int64))
 
 
+def codes(column: pa.ChunkedArray) -> tuple[npt.NDArray[np.int64], list[str]]:
+    """Each row's index into the column's distinct values, and those values."""
+    encoded = column.combine_chunks().dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+
+
 def tally(fates: Sequence[int], closed_at_us: int) -> pa.Table:
     return build_table(TALLIES, 1, dict(zip(TALLIES.names, [closed_at_us, *fates], strict=True)))
 
