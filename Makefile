@@ -15,7 +15,7 @@ demo: install  ## Simulated freight traffic through the whole pipeline
 install: .venv/.installed  ## Put the shadowlane command in .venv/bin
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

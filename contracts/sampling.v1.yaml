@@ -2,7 +2,7 @@
 # To change it, copy the file, raise the version, and name the copy under a scenario's `sampling`.
 version: 1
 
-# High entropy, a divergence or an agent error. All are kept.
+# High entropy, a divergence, an agent error, or a breach or violation by the agent. All are kept.
 anomalous:
   entropy_above: 0.7
 
@@ -11,6 +11,7 @@ borderline:
   entropy_from: 0.5
   keep: 10%
   important_segments: [government]
+  # important: 'order.base_fee > 500'   # a condition on the event may also make it important
   keep_important: 100%
 
 routine:

@@ -17,6 +17,14 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="a skipped test fails")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs the tests that need Kafka, so that one broker serves them all."""
+    for item in items:
+        if "brokers" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("kafka"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

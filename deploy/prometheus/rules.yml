@@ -39,6 +39,19 @@ groups:
         annotations:
           summary: "{{ $labels.scenario }}: over 1% of events are rejected"
 
+      - alert: ShadowlaneContractsRefused
+        expr: max by (scenario) (shadowlane_contracts_refused) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: the contract files are broken, so the old ones still apply"
+
+      - alert: ShadowlaneUndelivered
+        expr: sum by (scenario, webhook) (increase(shadowlane_undelivered_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.scenario }}: events for the {{ $labels.webhook }} webhook were given up"
+
       - alert: ShadowlaneDown
         expr: up{job="shadowlane"} == 0
         for: 2m

@@ -12,3 +12,4 @@ scenarios:
     dates: month-first                 # the open-data portal writes 12/01/2023 01:27:37 PM
     agent: {python: "tariff:decide", version: "1"}
     hide: [total_amount, tip_amount]   # the total includes `extra`, and many tips are a share of the total
+    contracts: [contracts]             # the same tariff as rules, which hold the meter to it too

@@ -39,13 +39,22 @@ CREATE TABLE IF NOT EXISTS decision_rows
     latency_us Nullable(UInt32) CODEC(ZSTD),
     reasoned Bool,
     mode Enum8('observe' = 0, 'weak' = 1, 'strong' = 2),
-    route Enum8('observed' = 0, 'unleased' = 1, 'toggled_off' = 2, 'holdout' = 3, 'late' = 4, 'failed' = 5, 'suggested' = 6, 'executed' = 7),
+    route Enum8('observed' = 0, 'unleased' = 1, 'toggled_off' = 2, 'holdout' = 3, 'late' = 4, 'failed' = 5, 'hard_rule' = 6, 'suggested' = 7, 'executed' = 8),
     audit Enum8('none' = 0, 'routine' = 1, 'borderline' = 2, 'anomalous' = 3),
+    contracts LowCardinality(String),
+    checks UInt16 CODEC(ZSTD),
+    rules Array(LowCardinality(String)) CODEC(ZSTD),
+    rule_effects Array(Float64) CODEC(ZSTD),
+    production_rules Array(LowCardinality(String)) CODEC(ZSTD),
+    findings Array(Tuple(
+        side String, kind String, contract String, target String, expected String, actual String,
+        difference Nullable(Float64), detail String
+    )) CODEC(ZSTD),
     agent_version LowCardinality(String),
     policy_version LowCardinality(String),
     node LowCardinality(String),
     trace_id String CODEC(ZSTD),
-    -- The engine keeps the highest version, and we keep the first attempt.
+    -- The engine keeps the highest version, and we keep the first attempt. An amendment is dated just before its own.
     earliness UInt64 MATERIALIZED bitNot(toUInt64(toUnixTimestamp64Micro(evaluated_at))) CODEC(ZSTD),
     dropped UInt8 DEFAULT 0,
     INDEX by_order order_id TYPE bloom_filter(0.01) GRANULARITY 1
@@ -82,7 +91,8 @@ CREATE TABLE IF NOT EXISTS audit_rows
     weight Float64 CODEC(ZSTD),
     high_entropy Bool,
     context_digest UInt64 CODEC(NONE),
-    rules Array(LowCardinality(String)) CODEC(ZSTD),
+    cited_rules Array(LowCardinality(String)) CODEC(ZSTD),
+    rule_trace String CODEC(ZSTD),
     event String CODEC(ZSTD) TTL toDateTime(stored_at) + toIntervalDay(if(held, 7300, hot_days)),
     answer String CODEC(ZSTD) TTL toDateTime(stored_at) + toIntervalDay(if(held, 7300, hot_days)),
     diff String CODEC(ZSTD) TTL toDateTime(stored_at) + toIntervalDay(if(held, 7300, hot_days)),
@@ -120,6 +130,12 @@ CREATE TABLE IF NOT EXISTS window_rows
     entropy_squares Float64,
     latency_count Int64,
     latency_sum_us Int64,
+    ruled Int64,
+    breaches Int64,
+    rule_unknown Int64,
+    acted Int64,
+    violations Int64,
+    state_unknown Int64,
     closed_at DateTime64(6, 'UTC')
 )
 ENGINE = ReplacingMergeTree
@@ -165,4 +181,21 @@ ENGINE = ReplacingMergeTree
 PARTITION BY (generation, toYYYYMM(stored_at))
 ORDER BY (run, generation, scenario, source, offset)
 TTL toDateTime(stored_at) + toIntervalDay(warm_days)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- The files of each snapshot of contracts. They are small, and never expire, so that any decision's can be read.
+CREATE TABLE IF NOT EXISTS contract_rows
+(
+    run LowCardinality(String),
+    generation UInt64,
+    scenario LowCardinality(String),
+    stored_at DateTime64(6, 'UTC'),
+    snapshot String,
+    number UInt16,
+    file String,
+    text String CODEC(ZSTD)
+)
+ENGINE = ReplacingMergeTree
+PARTITION BY generation
+ORDER BY (run, generation, scenario, snapshot, number)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;

@@ -27,6 +27,22 @@ SELECT
     toString(r.route) AS route,
     r.audit != 'none' AS audited,
     nullIf(toString(r.audit), 'none') AS audit_class,
+    nullIf(toString(r.contracts), '') AS contracts,
+    rules,
+    rule_effects,
+    production_rules,
+    -- The bits are those of Checks, in contracts/findings.py. A check that never came leaves the state unknown.
+    toBool(bitTest(r.checks, 0)) AS ruled,
+    toBool(bitTest(r.checks, 1)) AS agent_breach,
+    toBool(bitTest(r.checks, 2)) AS production_breach,
+    toBool(bitTest(r.checks, 3)) AS rule_unknown,
+    toBool(bitTest(r.checks, 4)) AS conflict,
+    toBool(bitTest(r.checks, 5)) AS out_of_bounds,
+    toBool(bitTest(r.checks, 6)) AS uncovered,
+    toBool(bitTestAny(r.checks, 8, 11)) AS acted,
+    toBool(bitTest(r.checks, 9)) AS state_violation,
+    toBool(bitTestAny(r.checks, 10, 11)) AS state_unknown,
+    findings,
     nullIf(toString(r.agent_version), '') AS agent_version,
     policy_version,
     node,
@@ -55,7 +71,8 @@ SELECT
     nullIf(toString(r.error), '') AS error,
     nullIf(r.error_detail, '') AS error_detail,
     lower(leftPad(hex(r.context_digest), 16, '0')) AS context_digest,
-    rules,
+    cited_rules,
+    nullIf(r.rule_trace, '') AS rule_trace,
     nullIf(r.event, '') AS event,
     nullIf(r.answer, '') AS answer,
     nullIf(r.diff, '') AS diff,
@@ -84,6 +101,12 @@ SELECT
     entropy_squares,
     latency_count,
     latency_sum_us,
+    ruled,
+    breaches,
+    rule_unknown,
+    acted,
+    violations,
+    state_unknown,
     closed_at
 FROM window_rows AS r FINAL
 WHERE (r.run, r.generation) IN (SELECT run, generation FROM runs);
@@ -104,4 +127,22 @@ GROUP BY r.run, r.scenario;
 CREATE OR REPLACE VIEW dead_letters AS
 SELECT toString(r.run) AS run, toString(r.scenario) AS scenario, source, offset, cause, detail, payload, stored_at
 FROM dead_letter_rows AS r FINAL
+WHERE (r.run, r.generation) IN (SELECT run, generation FROM runs);
+
+CREATE OR REPLACE VIEW findings AS
+SELECT
+    run, scenario, decision_id, order_id, time, city, segment, route,
+    arrayJoin(if(f.side = 'both', ['agent', 'production'], [f.side])) AS side,
+    f.kind AS kind,
+    f.contract AS contract,
+    nullIf(f.target, '') AS target,
+    nullIf(f.expected, '') AS expected,
+    nullIf(f.actual, '') AS actual,
+    f.difference AS difference,
+    f.detail AS detail
+FROM decisions ARRAY JOIN findings AS f;
+
+CREATE OR REPLACE VIEW contracts AS
+SELECT toString(r.run) AS run, toString(r.scenario) AS scenario, snapshot, file, text, stored_at
+FROM contract_rows AS r FINAL
 WHERE (r.run, r.generation) IN (SELECT run, generation FROM runs);

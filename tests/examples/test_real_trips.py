@@ -33,5 +33,7 @@ def test_counts_equal_an_independent_calculation(project, real_data, pattern, pi
     assert project.sql("SELECT count() AS trips, countIf(diverged) AS wrong FROM decisions WHERE segment = '1'") == [
         {"trips": standard.sum(), "wrong": (standard & (due != trips["extra"])).sum()}
     ]
+    assert project.value("SELECT countIf(production_breach != diverged) FROM decisions") == 0
+    assert (figures["rule_breaches"]["agent"], figures["rule_unknown"]) == (0, 0)
     if "2018" in pattern:  # Election Day's rush hour, and Veterans Day's, are the year's two incidents
         assert [alert["opened_at"][:10] for alert in figures["alerts"]] == ["2018-11-06", "2018-11-12"]

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from shadowlane.agents.protocol import Replies
-from tests.support.core import NOW_US, batch_of, evaluate, evaluator, event
+from shadowlane.sampling.policy import SamplingPolicy
+from tests.support.core import NOW_US, POLICY, batch_of, evaluate, evaluator, event
 
 COUNT = 20_000
 FIELDS = {"id": "id", "time": "at", "segment": "kind", "production": "was"}
@@ -69,3 +70,11 @@ def test_a_high_slice_is_audited_ten_times_as_often_and_kept_hot():
     kept = Counter((audit["segment"], audit["weight"], audit["high_entropy"]) for audit in audits)
     assert kept.keys() == {("a", 10, True), ("b", 100, False)}
     assert within_chance(kept["a", 10, True], 0.1)
+
+
+def test_a_condition_on_the_event_makes_a_borderline_decision_important():
+    policy = POLICY.model_dump()
+    policy["borderline"]["important"] = "fee > 500"
+    using = evaluator(policy=SamplingPolicy.model_validate(policy))
+    audits = evaluate([event(i, fee=i, answer=answer(85)) for i in range(1000)], using=using).audits.to_pylist()
+    assert {each["order_id"] for each in audits if each["weight"] == 1} == {f"o{i}" for i in range(501, 1000)}

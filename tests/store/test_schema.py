@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from shadowlane.errors import ShadowlaneError, UsageError
-from shadowlane.evaluation.chunk import AUDITS, DEAD_LETTERS, DECISIONS
+from shadowlane.evaluation.chunk import AUDITS, CONTRACTS, DEAD_LETTERS, DECISIONS
 from shadowlane.store.migrations import migrate
 from shadowlane.store.query import read_only_query
 from shadowlane.store.writer import TABLES
@@ -19,6 +19,8 @@ STAMPS |= {"earliness", "dropped"}
 def test_the_migrated_tables_have_the_columns_that_the_code_writes(store):
     schemas = {"decisions": DECISIONS, "audits": AUDITS, "dead_letters": DEAD_LETTERS}
     schemas |= {
+        "amendments": DECISIONS,
+        "contracts": CONTRACTS,
         "windows": WINDOWS,
         "tallies": TALLIES,
         "alerts": ALERTS,

@@ -1,10 +1,17 @@
 """Calls the evaluation core directly."""
 
+import asyncio
+import re
+
 from shadowlane.agents.protocol import Questions, Replies, restore, snapshot
 from shadowlane.config.scenario import Scenario
+from shadowlane.contracts.files import Source
+from shadowlane.contracts.snapshot import Snapshot
+from shadowlane.evaluation.contracts import Contracts
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import Batch
 from shadowlane.sampling.policy import SamplingPolicy
+from shadowlane.states.validator import Validator
 from tests.support.project import as_lines
 
 NOW_US = 1_800_000_000 * 10**6
@@ -21,9 +28,28 @@ def questions(events, traceparents=None):
     return Questions(iter([list(events)]), len(events), traceparents or {})
 
 
-def evaluator(name="test", **scenario):
+def evaluator(name="test", policy=POLICY, **scenario):
     defaults = {"fields": {"id": "id", "time": "at", "production": "was"}, "agent": {"python": "unused:unused"}}
-    return Evaluator(name, Scenario.model_validate(defaults | scenario), POLICY, "node")
+    return Evaluator(name, Scenario.model_validate(defaults | scenario), policy, "node")
+
+
+def sources_of(*texts):
+    """Rule texts, each in a file of the right name, and machines in YAML."""
+    heads = [re.search(r"RULE (\S+) VERSION (\S+)", text) for text in texts]
+    names = [f"{head[1]}.v{head[2]}.rule" if head else f"m{i}.states.yaml" for i, head in enumerate(heads)]
+    return list(map(Source, names, texts))
+
+
+def judged(texts, events, functions=None, plans=(), **scenario):
+    """The chunk of events under contracts. State comes from the events."""
+    defaults = {"fields": {"id": "id", "time": "at", "city": "city", "production": "was"}, "contracts": ["unused"]}
+    scenario = Scenario.model_validate(defaults | {"agent": {"python": "unused:unused"}} | scenario)
+    using = Evaluator("test", scenario, POLICY, "node")
+    using.contracts = Contracts(Snapshot.of(sources_of(*texts)), scenario, functions or {})
+    admitted, questions = using.prepare(batch_of(events))
+    replies = Replies([event["answer"] for event in questions.events()], None)
+    states = asyncio.run(Validator(scenario, None).validate(using.claims(admitted, replies), using.contracts.checkers))
+    return using.conclude(admitted, replies, NOW_US, plans, states=states)
 
 
 def evaluate(events, decide=lambda event: event["answer"], using=None, batch=None, now_us=NOW_US, **scenario):

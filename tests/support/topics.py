@@ -34,8 +34,8 @@ def with_admin(kafka, call):
     return asyncio.run(main())
 
 
-def new_topic(kafka, partitions=3):
-    topic = f"orders-{kafka['prefix']}"
+def new_topic(kafka, partitions=3, name="orders"):
+    topic = f"{name}-{kafka['prefix']}"
     with_admin(kafka, lambda admin: admin.create_topics([NewTopic(topic, partitions, 1)]))
     return topic
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.watch.watch import Watch
+from shadowlane.windows.sums import CHECK_SUMS
 
 MONDAY = int(datetime(2026, 2, 2, tzinfo=UTC).timestamp() // 60)
 DAY = 1440
@@ -120,6 +121,7 @@ class Traffic:
             "entropy_squares": (e2 := entropy * entropy),
         }
         sums |= {"entropy_cubes": e2 * entropy, "entropy_fourths": e2 * e2}
+        sums |= dict.fromkeys(CHECK_SUMS, np.zeros(len(key)))
         return pa.table(
             {
                 "minute": pa.array((keys // 2 // slices + start + MONDAY) * 60_000, pa.timestamp("ms", "UTC")),

@@ -51,7 +51,7 @@ async def check(config: Config, paths: Sequence[Path], scenario: str | None, out
         except ShadowlaneError as error:
             findings.append(Finding(name, False, str(error)))
         finally:
-            await pipeline.agent.close()
+            await pipeline.close()
     ok = all(finding.ok for finding in findings)
     if output.as_json:
         output.json({"ok": ok, "findings": list(map(asdict, findings))})
@@ -85,6 +85,15 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     findings = []
     if url := scenario.agent.url or scenario.agent.batch_url:
         findings.append(await _try(f"{name} agent", _reach(url.host or "", url.port or 80)))
+    if contracts := pipeline.evaluator.contracts:
+        snapshot = contracts.snapshot
+        detail = f"snapshot {snapshot.id}, with {len(snapshot.rules)} rules and {len(snapshot.machines)} state machines"
+        findings.append(Finding(f"{name} contracts", True, detail))
+        findings += [Finding(f"{name} contracts", True, f"warning: {warning}") for warning in snapshot.warnings]
+    for entity, source in scenario.state.items():
+        if url := source.url:
+            findings.append(await _try(f"{name} state of {entity}", _reach(url.host or "", url.port or 80)))
+    await pipeline.validator.open()
     if batch is None and config.kafka and scenario.topic:
         batch = await peek(config.kafka, scenario.topic, _SURVEYED)
     if not batch:

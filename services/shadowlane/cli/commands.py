@@ -3,28 +3,25 @@
 import atexit
 import os
 import sys
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from shadowlane.errors import ShadowlaneError, UsageError
-
-if TYPE_CHECKING:
-    from shadowlane.cli.output import Output
-    from shadowlane.config.service import Config
-
-_PATH = click.Path(path_type=Path)
-_config = click.option(
-    "-c", "--config", type=_PATH, metavar="FILE", help="The config file.  [default: shadowlane.yaml]"
+from shadowlane.cli.contract_commands import contracts
+from shadowlane.cli.flags import (
+    PATH,
+    begin,
+    city_flag,
+    config_flag,
+    json_flag,
+    load_config,
+    parsed,
+    scenario_flag,
+    url_flag,
 )
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-_city = click.option("--city", metavar="NAME", help="Only this city.")
-_url = click.option("--url", help="The service's address.  [default: from api.listen]")
-_scenario = click.option("--scenario", metavar="NAME", help="Only this scenario.")
+from shadowlane.errors import ShadowlaneError, UsageError
 
 
 def main() -> None:
@@ -44,30 +41,6 @@ def main() -> None:
     os._exit(code)
 
 
-def _begin(as_json: bool, service: bool = False) -> "Output":
-    from shadowlane.cli.output import Output
-    from shadowlane.runtime.logs import start_logging
-
-    start_logging(service)
-    return Output(as_json)
-
-
-def _load(path: Path | None) -> "Config":
-    from shadowlane.config.service import Config
-
-    default = Path("shadowlane.yaml")
-    if path is None and not default.exists():
-        raise UsageError("there is no shadowlane.yaml here; name a config with -c, or try `shadowlane demo`")
-    return Config.load(path or default)
-
-
-def _parsed(flag: str, parse: Callable[[str], Any], text: str) -> Any:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise UsageError(f"{flag}: {error}") from None
-
-
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="shadowlane")
 def commands() -> None:
@@ -75,8 +48,8 @@ def commands() -> None:
 
 
 @commands.command()
-@click.option("-c", "--config", type=_PATH, metavar="FILE", help="Use this config in place of the demo's own.")
-@_json
+@click.option("-c", "--config", type=PATH, metavar="FILE", help="Use this config in place of the demo's own.")
+@json_flag
 def demo(config: Path | None, as_json: bool) -> None:
     """Run simulated freight traffic through the pipeline.
 
@@ -84,28 +57,28 @@ def demo(config: Path | None, as_json: bool) -> None:
     """
     from shadowlane.cli.demo import demo
 
-    demo(config, _begin(as_json))
+    demo(config, begin(as_json))
 
 
 @commands.command()
-@click.argument("files", nargs=-1, required=True, type=_PATH)
-@_config
-@_scenario
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@config_flag
+@scenario_flag
 @click.option("--run", "name", metavar="NAME", help="The run's name. An older run of that name is replaced.")
-@_json
+@json_flag
 def replay(files: tuple[Path, ...], config: Path | None, scenario: str | None, name: str | None, as_json: bool) -> None:
     """Evaluate recorded events as a named run.
 
     FILES are JSON Lines, CSV or Parquet, plain or gzipped, in any order.
     """
-    loaded = _load(config)
+    loaded = load_config(config)
     from shadowlane.cli.replay import replay_files
 
-    replay_files(loaded, files, scenario, name, _begin(as_json))
+    replay_files(loaded, files, scenario, name, begin(as_json))
 
 
 @commands.command()
-@_config
+@config_flag
 @click.option(
     "--role",
     "roles",
@@ -118,42 +91,42 @@ def replay(files: tuple[Path, ...], config: Path | None, scenario: str | None, n
 )
 def run(config: Path | None, roles: tuple[str, ...], listen: str | None) -> None:
     """Start the live service, as the run `live`."""
-    loaded = _load(config)
+    loaded = load_config(config)
     from shadowlane.config.service import parse_address
     from shadowlane.live.service import ROLES, serve
     from shadowlane.runtime.process import run
 
-    _begin(False, service=True)
-    address = _parsed("--listen", parse_address, listen) if listen else None
+    begin(False, service=True)
+    address = parsed("--listen", parse_address, listen) if listen else None
     run(serve(loaded, roles or ROLES, address))
 
 
 @commands.command()
-@click.argument("files", nargs=-1, type=_PATH)
-@_config
-@_scenario
-@_json
+@click.argument("files", nargs=-1, type=PATH)
+@config_flag
+@scenario_flag
+@json_flag
 def check(files: tuple[Path, ...], config: Path | None, scenario: str | None, as_json: bool) -> None:
     """Check the config, the store, Kafka and the agent.
 
     It shows how the first events map: those of FILES, or else the newest on the scenario's topic.
     """
-    loaded = _load(config)
+    loaded = load_config(config)
     from shadowlane.cli.check import check
     from shadowlane.runtime.process import run
 
-    sys.exit(0 if run(check(loaded, files, scenario, _begin(as_json))) else 1)
+    sys.exit(0 if run(check(loaded, files, scenario, begin(as_json))) else 1)
 
 
 @commands.command()
 @click.argument("scenario", required=False)
 @click.argument("mode", required=False, type=click.Choice(["observe", "weak", "strong"]))
-@_city
+@city_flag
 @click.option("--reason", default="", help="Stored with the change.")
 @click.option("--force", is_flag=True, help="Raise the mode although its gates do not pass. Needs --reason.")
-@_url
-@_config
-@_json
+@url_flag
+@config_flag
+@json_flag
 def mode(
     scenario: str | None,
     mode: str | None,
@@ -167,21 +140,21 @@ def mode(
     """Show or set modes on the running service."""
     from shadowlane.cli.modes import Service, set_mode, show
 
-    loaded = _load(config)
+    loaded = load_config(config)
     service, scenarios = Service(loaded, url), loaded.select(scenario)
     if force and not reason.strip():
         raise UsageError("--force needs --reason")
     if mode:
         set_mode(service, scenarios[0], mode, city, reason, force)
-    show(service, scenarios, city, _begin(as_json))
+    show(service, scenarios, city, begin(as_json))
 
 
 @commands.command()
 @click.argument("scenario")
-@_city
-@_url
-@_config
-@_json
+@city_flag
+@url_flag
+@config_flag
+@json_flag
 def accept(scenario: str, city: str | None, url: str | None, config: Path | None, as_json: bool) -> None:
     """Accept a lasting change as the new baseline.
 
@@ -189,29 +162,29 @@ def accept(scenario: str, city: str | None, url: str | None, config: Path | None
     """
     from shadowlane.cli.modes import Service, show
 
-    loaded = _load(config)
+    loaded = load_config(config)
     service, scenarios = Service(loaded, url), loaded.select(scenario)
     service.call("POST", scenario, "baseline/accept", {"city": city})
-    show(service, scenarios, city, _begin(as_json))
+    show(service, scenarios, city, begin(as_json))
 
 
 @commands.command()
 @click.argument("query")
-@_config
-@_json
+@config_flag
+@json_flag
 def sql(query: str, config: Path | None, as_json: bool) -> None:
     """Run a read-only query.
 
-    The views are decisions, audits, windows, alerts, mode_changes, totals, dead_letters and runs.
+    The views are decisions, findings, audits, windows, alerts, mode_changes, totals, contracts, dead_letters and runs.
     """
-    loaded = _load(config)
+    loaded = load_config(config)
     from shadowlane.cli.sql import sql
 
-    sql(loaded, query, _begin(as_json))
+    sql(loaded, query, begin(as_json))
 
 
 @commands.command()
-@click.option("-o", "--out", type=_PATH, metavar="FILE", help="JSON Lines, gzipped if named .gz.  [default: stdout]")
+@click.option("-o", "--out", type=PATH, metavar="FILE", help="JSON Lines, gzipped if named .gz.  [default: stdout]")
 @click.option("--topic", metavar="NAME", help="Write to this topic of the config's Kafka.")
 @click.option("--seed", default=1, show_default=True)
 @click.option(
@@ -232,8 +205,8 @@ def sql(query: str, config: Path | None, as_json: bool) -> None:
     metavar="KIND[,city=C][,after=6h][,for=2h]",
     help="poor-gps, road-closure, address-changes or regressed-agent.",
 )
-@_config
-@_json
+@config_flag
+@json_flag
 def simulate(
     out: Path | None,
     topic: str | None,
@@ -257,18 +230,18 @@ def simulate(
     begins = (
         datetime.now(UTC)
         if start == "now"
-        else _parsed("--start", datetime.fromisoformat, start)
+        else parsed("--start", datetime.fromisoformat, start)
         if start
         else DEFAULT_START
     )
     begins = begins if begins.tzinfo else begins.replace(tzinfo=DEFAULT_START.tzinfo)
-    span = timedelta(seconds=_parsed("--duration", parse_duration, duration))
+    span = timedelta(seconds=parsed("--duration", parse_duration, duration))
     traffic = simulation.Traffic(
         seed, begins, span, rate, tuple(simulation.parse_fault(each, begins) for each in faults)
     )
-    events, output = islice(simulation.simulate(traffic), limit), _begin(as_json)
+    events, output = islice(simulation.simulate(traffic), limit), begin(as_json)
     if topic:
-        if not (kafka := _load(config).kafka):
+        if not (kafka := load_config(config).kafka):
             raise UsageError("--topic needs `kafka:` in the config")
         written = run(to_topic(events, kafka, topic, paced=start == "now"))
     else:
@@ -277,3 +250,6 @@ def simulate(
         output.json({"events": written})
     else:
         print(f"Wrote {written:,} simulated events.", file=sys.stderr)
+
+
+commands.add_command(contracts)

@@ -1,6 +1,7 @@
 """`shadowlane demo`: simulated freight traffic through the real pipeline."""
 
 import shlex
+import shutil
 import sys
 from datetime import timedelta
 from importlib.resources import files
@@ -19,6 +20,7 @@ _FAULT = "regressed-agent,city=深圳,after=209h,for=2h"
 _STORY = """\
 Simulating nine days of freight orders. The candidate agent starts in observe mode while the baselines learn,
 and each city is promoted as its gates pass. On the last day, at 17:00 China time, the agent regresses in 深圳.
+A second agent prices the same orders, and has one rule wrong.
 """
 _QUERY = "SELECT city, reason, evidence FROM mode_changes WHERE run = 'demo' ORDER BY changed_at DESC LIMIT 1"
 
@@ -30,6 +32,7 @@ def demo(config_path: Path | None, output: Output) -> None:
             config_path = FOLDER / "shadowlane.yaml"
             if not config_path.exists():  # it is the user's to edit
                 config_path.write_bytes(files("shadowlane.simulation").joinpath("freight.yaml").read_bytes())
+                shutil.copytree(str(files("shadowlane._data") / "contracts"), FOLDER / "contracts", dirs_exist_ok=True)
     except OSError as error:
         raise ShadowlaneError(f"cannot write to {FOLDER.resolve()}: {error.strerror}") from None
     config = Config.load(config_path)

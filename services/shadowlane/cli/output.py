@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -25,6 +26,12 @@ class Output:
     def text(self, text: str) -> None:
         self._write(text.encode(errors="backslashreplace"))
 
+    def either(self, document: Any, text: str) -> None:
+        if self.as_json:
+            self.json(document)
+        else:
+            self.text(text)
+
     def _write(self, data: bytes) -> None:
         try:
             self.stream.write(data + b"\n")
@@ -33,6 +40,14 @@ class Output:
             raise  # the reader has had enough, and click ends quietly
         except OSError as error:
             raise ShadowlaneError(f"cannot write the result: {error.strerror}") from None
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise ShadowlaneError(f"cannot write {path}: {error.strerror}") from None
 
 
 def printable(text: str) -> str:

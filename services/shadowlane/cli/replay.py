@@ -21,10 +21,7 @@ def replay_files(config: Config, paths: Sequence[Path], scenario: str | None, na
     with _progress(files) as progress:
         summary = run(replay(config, files, scenarios, name, progress))
     warn(summary)
-    if output.as_json:
-        output.json(summary)
-    else:
-        output.text(describe(summary))
+    output.either(summary, describe(summary))
 
 
 @contextmanager

@@ -4,9 +4,19 @@ import sys
 from pathlib import Path
 
 import orjson
+from pydantic import BaseModel
 
 from shadowlane.config.service import Config
+from shadowlane.contracts.document import Contract
+from shadowlane.contracts.machine import Machines
 from shadowlane.sampling.policy import SamplingPolicy
+
+_MODELS: dict[str, type[BaseModel]] = {
+    "config": Config,
+    "sampling": SamplingPolicy,
+    "contract": Contract,
+    "states": Machines,
+}
 
 
 def schemas() -> dict[str, bytes]:
@@ -14,7 +24,7 @@ def schemas() -> dict[str, bytes]:
     layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
     return {
         f"{name}.schema.json": orjson.dumps(dialect | model.model_json_schema(), option=layout)
-        for name, model in (("config", Config), ("sampling", SamplingPolicy))
+        for name, model in _MODELS.items()
     }
 
 

@@ -52,6 +52,13 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
         "Entropy": "none: the agent gave no weights"
         if s["mean_entropy"] is None
         else f"{s['mean_entropy']:.3f} on average; {s['near_ties']:,} near ties",
+        "Rules": s["ruled"]
+        and "breached by the agent in {agent:,} decisions and by production in {production:,}".format(
+            **s["rule_breaches"]
+        )
+        + "; {rule_unknown:,} unknown, {rule_conflicts:,} in conflict, {uncovered:,} uncovered".format(**s),
+        "States": s["acted"]
+        and "{state_violations:,} violations and {state_unknown:,} unknown, of {acted:,} with actions".format(**s),
         "Agent errors": ", ".join(f"{each['count']:,} {each['kind']}" for each in s["errors"]) or "none",
         "Latency": s["latency_p50_ms"] is not None
         and "median {latency_p50_ms:.4g} ms, p99 {latency_p99_ms:.4g} ms".format(**s),
@@ -61,6 +68,12 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
     for title, rows in (("City", s["cities"]), ("Segment", s["segments"])):
         if any(row["name"] for row in rows):
             parts.append(plain_table([title, "Evaluated", "Diverged", "Divergence", "Entropy"], map(_row, rows), "  "))
+    if s["findings"]:
+        parts.append(
+            plain_table(
+                ["Finding", "Side", "Contract", "Count", "Difference", "Such as"], map(_finding, s["findings"]), "  "
+            )
+        )
     return "\n\n".join([*parts, _story(s)])
 
 
@@ -81,6 +94,12 @@ def _story(s: dict[str, Any]) -> str:
 def _row(row: dict[str, Any]) -> list[str | None]:
     entropy = None if row["mean_entropy"] is None else f"{row['mean_entropy']:.3f}"
     return [row["name"], f"{row['evaluated']:,}", f"{row['diverged']:,}", _percent(row["divergence_rate"]), entropy]
+
+
+def _finding(row: dict[str, Any]) -> list[str | None]:
+    difference = None if row["difference"] is None else f"{row['difference']:+,.2f}"
+    example = f"{row['example']}: {row['detail']}"[:80]
+    return [row["kind"], row["side"], row["contract"], f"{row['count']:,}", difference, example]
 
 
 def _percent(rate: float | None) -> str | None:

@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Collection
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 from shadowlane.api.access import is_loopback
@@ -12,14 +13,16 @@ from shadowlane.api.app import create_app
 from shadowlane.api.server import serving
 from shadowlane.config.service import Config, Kafka
 from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.mirror.compensation import compensating
 from shadowlane.mirror.link import Link, listening
 from shadowlane.mirror.outlets import reported, to_kafka, with_executions
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.mirror.topic import mirror_topic
 from shadowlane.monitor.local import LocalMonitor
+from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
-from shadowlane.runtime.process import blocking, wait_for
+from shadowlane.runtime.process import background, blocking, wait_for
 from shadowlane.sink.archiving import archiving
 from shadowlane.sink.queries import shared_store
 from shadowlane.sink.topics import sink_topics
@@ -84,7 +87,7 @@ class _Service:
             from_topic = config.kafka and scenario.topic
             if ("mirror" if from_topic else "api") in self._roles:
                 pipeline = Pipeline(config, name, self._links[name])
-                self.stack.push_async_callback(pipeline.agent.close)
+                self.stack.push_async_callback(pipeline.close)
                 if from_topic:
                     self._topic_pipelines.append(pipeline)
                 else:
@@ -125,6 +128,7 @@ class _Service:
             await enter(listening(kafka, self._links))
         for link in self._links.values():
             link.outlet = outlet
+        await self._start_contracts(publisher)
         for pipeline in self._topic_pipelines:
             link = self._links[pipeline.name]
             telling = reported(with_executions(outlet, publisher, link), pipeline)
@@ -133,6 +137,19 @@ class _Service:
             await enter(mirror.running(reported(outlet, pipeline)))
         if "monitor" in self._roles:
             await self._first_word()
+
+    async def _start_contracts(self, publisher: Publisher | None) -> None:
+        config, enter = self._config, self.stack.enter_async_context
+        for pipeline in (each for each in (*self._topic_pipelines, *self._request_mirrors) if each.evaluator.contracts):
+            from shadowlane.mirror.contracts import follow_files  # the parser is slow to import
+
+            name = pipeline.name
+            await patiently(pipeline.validator.open)
+            metrics.STATE_TRAFFIC[name] = pipeline.validator.traffic
+            pipeline.follow_ups.compensate = await enter(
+                compensating(name, config.scenarios[name].compensate, publisher)
+            )
+            await enter(background(partial(follow_files, config, name, pipeline.evaluator)))
 
     async def _seeds(self, store: Store | None) -> dict[str, bytes | None]:
         config = self._config
@@ -155,6 +172,7 @@ class _Service:
         folder = (config.store if isinstance(config.store, Path) else config.folder / ".shadowlane") / "monitor"
         self.stack.callback(FolderLock(folder, "run").release)
         seeds = await self._seeds(store)
+        await self._start_contracts(None)
         for pipeline, mirror in self._request_mirrors.items():
             link, writer = self._links[pipeline.name], Writer(store, config, LIVE)
             monitor = LocalMonitor(folder, link.name, link.scenario, seeds.get(link.name), writer, link.hear)

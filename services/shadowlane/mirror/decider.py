@@ -20,7 +20,7 @@ from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
 from shadowlane.runtime import metrics
-from shadowlane.runtime.process import background, now_us, wait_for
+from shadowlane.runtime.process import background, wait_for
 from shadowlane.windows.monitor import request_source
 
 _GATHER_SECONDS = 0.25
@@ -61,7 +61,7 @@ class Decider:
             while not stop.is_set() or self._in_flight:
                 await wait_for(self._wake, 0.1)
                 self._wake.clear()
-                if self._answered:
+                while self._answered:
                     due = time.monotonic() + _WRITE_SECONDS
                     await self._record(outlet)
                     await asyncio.sleep(due - time.monotonic())
@@ -113,17 +113,20 @@ class Decider:
 
     async def _record(self, outlet: Outlet) -> None:
         """All that were answered during the last write share the next."""
-        answered, self._answered = self._answered, []
+        contracts = self._answered[0][1].contracts
+        answered = [each for each in self._answered if each[1].contracts is contracts]
+        self._answered = [each for each in self._answered if each[1].contracts is not contracts]
         asked = [urgent for urgent, admitted, _ in answered if admitted.keys]
         seconds = [each for _, _, replies in answered for each in replies.seconds or ()]
-        chunk = self._pipeline.evaluator.conclude(
+        together = self._pipeline.answered(
             Admitted.join([admitted for _, admitted, _ in answered]),
             Replies([each for _, _, replies in answered for each in replies.answers], seconds or None),
-            now_us(),
             [urgent.plan for urgent in asked],
-            self._link.steering.high,
         )
+        chunk = together.chunk(self._pipeline.evaluator, {})
         await outlet(self._pipeline.name, [chunk])
+        together.plans = [urgent.plan for urgent in asked]  # a caller may have stopped waiting meanwhile
+        self._pipeline.follow_ups.start(together, chunk)
         recorded = zip(asked, chunk.decisions["route"].to_pylist(), chunk.decisions["choice"].to_pylist(), strict=True)
         for urgent, route, choice in recorded:
             urgent.recorded.set_result((Plan(urgent.plan.mode, Route(route)), orjson.Fragment(choice)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from shadowlane.config.scenario import Scenario
-from shadowlane.evaluation.chunk import Chunk
+from shadowlane.evaluation.chunk import Amendment, Chunk
 from shadowlane.mirror.output import Output
 from shadowlane.monitor import gauges
 from shadowlane.monitor.checkpoints import Checkpoints
@@ -42,6 +42,9 @@ class LocalMonitor:
             for item in output:
                 if isinstance(item, Chunk):
                     overseer.add(item.positions, item.decisions)
+                    overseer.keep(item.tables())
+                elif isinstance(item, Amendment):
+                    overseer.amend(item.decisions)
                     overseer.keep(item.tables())
                 else:
                     statuses.append(overseer.mark(item) if isinstance(item, Mark) else overseer.request(item, now_us()))

@@ -51,7 +51,9 @@ class Steps:
         state.unacknowledged.append(event)
         if event.message.offset > overseer.offset:
             overseer.offset = event.message.offset
-            if order is None:
+            if "amendments" in message.tables:
+                overseer.amend(message.tables["amendments"])
+            elif order is None:
                 overseer.add(message.tables["positions"], message.tables["decisions"])
             else:
                 status = overseer.mark(order) if isinstance(order, Mark) else overseer.request(order, now_us())

@@ -1,5 +1,6 @@
 """Evaluates files into a new generation, sums it in event-time order, and only then gives it the run's name."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -41,7 +42,8 @@ async def replay(
         pipelines = []
         for scenario in scenarios:
             pipelines.append(Pipeline(config, scenario))
-            stack.push_async_callback(pipelines[-1].agent.close)
+            stack.push_async_callback(pipelines[-1].close)
+            await pipelines[-1].validator.open()
         store = open_store(config, "replay")
         stack.callback(store.close)
         archive = None
@@ -65,6 +67,7 @@ class _Replay:
     def __init__(self, config: Config, store: Store, run: Run) -> None:
         self._config, self._store, self._run = config, store, run
         self._writer = Writer(store, config, run)
+        self._writing = asyncio.Lock()
         self._fates: Counter[tuple[str, Fate]] = Counter()
         self._watches: dict[str, Watch] = {}
         self._causes: dict[str, dict[str, Any]] = {}
@@ -94,6 +97,10 @@ class _Replay:
         self._writer.flush(now_us())
 
     async def _outlet(self, scenario: str, output: Sequence[Output]) -> None:
+        async with self._writing:  # the scenarios share the writer
+            await self._write(scenario, output)
+
+    async def _write(self, scenario: str, output: Sequence[Output]) -> None:
         for chunk in (item for item in output if isinstance(item, Chunk)):
             self._fates.update({(scenario, fate): events for fate, events in zip(Fate, chunk.fates(), strict=True)})
             for letter in chunk.dead_letters.drop_columns("payload").to_pylist() if len(chunk.dead_letters) else ():

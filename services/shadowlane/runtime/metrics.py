@@ -2,18 +2,21 @@
 
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from shadowlane.baselines.tree import OTHER
 from shadowlane.evaluation.chunk import Chunk, Fate
 from shadowlane.rollout.steering import Route
-from shadowlane.windows.sums import codes
+from shadowlane.states.record import Traffic
+from shadowlane.windows.sums import CHECK_SUMS, codes
 
 MAX_CITIES = 100
 """A scenario's further cities share one label."""
@@ -31,6 +34,10 @@ UNRECORDED = Counter(
 DECIDE_LATENCY = Histogram("shadowlane_decide_seconds", "One call to /v1/decide.", ["scenario"], buckets=_BOUNDS)
 AGENT_ERRORS = Counter("shadowlane_agent_errors", "Calls that gave no usable answer.", ["scenario", "kind"])
 DEAD_LETTERS = Counter("shadowlane_dead_letters", "Events rejected as bad input.", ["scenario", "cause"])
+CHECKS = Counter("shadowlane_checks", "Decisions held to contracts, and what was found.", ["scenario", "result"])
+CONTRACTS_REFUSED = Gauge("shadowlane_contracts_refused", "1 while the files on disk are a broken set.", ["scenario"])
+COMPENSATIONS = Counter("shadowlane_compensations", "Violations on executed decisions.", ["scenario"])
+UNDELIVERED = Counter("shadowlane_undelivered", "Events that a webhook never accepted.", ["scenario", "webhook"])
 LAG = Gauge("shadowlane_lag_events", "Offsets not yet read on this mirror's partitions.", ["scenario"])
 WINDOWS = Counter("shadowlane_windows_closed", "Window rows that the monitor closed.", ["scenario"])
 STORED = Counter("shadowlane_stored_rows", "Rows written to ClickHouse.", ["kind"])
@@ -55,12 +62,32 @@ class _Latency(Collector):
         yield family
 
 
+class _StateLookUps(Collector):
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        text = "Look-ups by result: hits, misses and refetches; and `requested`, the entities asked of a service."
+        family = CounterMetricFamily("shadowlane_state_lookups", text, labels=["scenario", "entity", "result"])
+        for scenario, entities in STATE_TRAFFIC.items():
+            for entity, traffic in entities.items():
+                for result, count in asdict(traffic).items():
+                    family.add_metric([scenario, entity, result], count)
+        yield family
+
+
+STATE_TRAFFIC: dict[str, dict[str, Traffic]] = {}
 _LATENCY = _Latency()
 REGISTRY.register(_LATENCY)
+REGISTRY.register(_StateLookUps())
+
+
+def observe_checks(scenario: str, decisions: pa.Table, results: Iterable[str] = CHECK_SUMS) -> None:
+    checks = decisions["checks"].to_numpy()
+    for result in results if checks.any() else ():
+        CHECKS.labels(scenario, result).inc(int(np.count_nonzero(checks & CHECK_SUMS[result].value)))
 
 
 def observe(scenario: str, chunk: Chunk) -> None:
     decisions = chunk.decisions
+    observe_checks(scenario, decisions)
     for fate, count in zip(Fate, chunk.fates(), strict=True):
         EVENTS.labels(scenario, fate.name.lower()).inc(count)
     (city, cities), labelled = codes(decisions["city"]), _CITIES[scenario]

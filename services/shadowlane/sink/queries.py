@@ -30,9 +30,9 @@ async def shared_store(config: Config) -> AsyncIterator[Store]:
     threads, loop = ThreadPoolExecutor(4, thread_name_prefix="query"), asyncio.get_running_loop()
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        sql = (await reader.read()).decode(errors="replace")
+        sql, parameters = orjson.loads(await reader.read())
         try:
-            reply = await loop.run_in_executor(threads, read_only_query, store, sql, _QUERY_SECONDS)
+            reply = await loop.run_in_executor(threads, read_only_query, store, sql, parameters, _QUERY_SECONDS)
         except ShadowlaneError as error:
             reply = orjson.dumps({"refused": str(error)})
         with suppress(ConnectionError):

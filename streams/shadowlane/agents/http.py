@@ -2,30 +2,18 @@
 
 from typing import Any
 
-import aiohttp
-import orjson
-
-from shadowlane.agents.protocol import MAX_ANSWER_BYTES, OVERSIZED_ANSWER, ErrorKind, Failure, Questions, Replies
+from shadowlane.agents.protocol import MAX_ANSWER_BYTES, ErrorKind, Failure, Questions, Replies
 from shadowlane.agents.slots import Slots
 from shadowlane.config.scenario import AgentConfig
 from shadowlane.intake.paths import Event
-
-_HEADERS = {"Content-Type": "application/json", "X-Shadowlane": "shadow", "User-Agent": "shadowlane"}
-# Shorter than servers keep an idle connection, or reusing one that they just closed would count against the agent.
-_KEEPALIVE = 1.0
+from shadowlane.transport.http import HttpError, Poster
 
 
 class HttpAgent:
     def __init__(self, config: AgentConfig, slots: Slots) -> None:
-        self._url = str(config.url or config.batch_url)
         self._batch_size = config.batch_size if config.batch_url else 0
         self._slots = slots
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE),
-            headers={name: value.get_secret_value() for name, value in config.headers.items()} | _HEADERS,
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._poster = Poster(str(config.url or config.batch_url), config.headers, **{"X-Shadowlane": "shadow"})
 
     async def ask(self, questions: Questions) -> Replies:
         events, traceparents = questions.events(), questions.traceparents
@@ -51,25 +39,11 @@ class HttpAgent:
         return self._slots.saturated()
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._poster.aclose()
 
     async def _post(self, body: Event | list[Event], traceparent: str | None) -> Any:
         headers = {"traceparent": traceparent} if traceparent else None
-        limit = MAX_ANSWER_BYTES * (4 if self._batch_size else 1)
-        text = bytearray()
         try:
-            request = self._session.post(self._url, data=orjson.dumps(body), headers=headers, allow_redirects=False)
-            async with request as response:
-                while len(text) <= limit and (piece := await response.content.readany()):
-                    text += piece
-        except (aiohttp.ClientError, OSError) as error:
-            # Not the error's own text: that may quote the URL, with a token in it.
-            return Failure(ErrorKind.UNREACHABLE, getattr(error, "strerror", None) or type(error).__name__)
-        if not 200 <= response.status < 300:
-            return Failure(ErrorKind.HTTP_STATUS, f"HTTP {response.status}: {text[:200].decode(errors='replace')}")
-        if len(text) > limit:
-            return OVERSIZED_ANSWER
-        try:
-            return orjson.loads(text)
-        except orjson.JSONDecodeError:
-            return Failure(ErrorKind.MALFORMED, f"the answer is not JSON: {text[:200].decode(errors='replace')!r}")
+            return await self._poster.ask(body, MAX_ANSWER_BYTES * (4 if self._batch_size else 1), headers)
+        except HttpError as error:
+            return Failure(error.kind, str(error))

@@ -25,13 +25,13 @@ def load_agent(config: Config, scenario: str) -> Agent:
         from shadowlane.agents.http import HttpAgent  # aiohttp is slow to import
 
         return HttpAgent(agent, slots)
-    decide = _import(agent.python, config, config.where("scenarios", scenario, "agent", "python"))
+    decide = load_function(agent.python, config, config.where("scenarios", scenario, "agent", "python"))
     if inspect.iscoroutinefunction(decide) or inspect.iscoroutinefunction(type(decide).__call__):
         return AsyncAgent(decide, slots)
     return PlainAgent(decide, agent.timeout, agent.concurrency)
 
 
-def _import(target: str, config: Config, where: str) -> Callable[..., Any]:
+def load_function(target: str, config: Config, where: str) -> Callable[..., Any]:
     if str(config.folder) not in sys.path:
         sys.path.insert(0, str(config.folder))
     try:
@@ -43,5 +43,5 @@ def _import(target: str, config: Config, where: str) -> Callable[..., Any]:
     except (Exception, SystemExit) as error:
         raise UsageError(f"{where}: cannot load {target}: {Failure.crash(error).detail}") from None
     if not callable(decide):
-        raise UsageError(f"{where}: {target} is not a function; name one that takes the event")
+        raise UsageError(f"{where}: {target} is not a function; name one")
     return decide

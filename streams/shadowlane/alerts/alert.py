@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from shadowlane.baselines.channels import Signal
 
 _NAMES = {Signal.ENTROPY: "Mean entropy", Signal.DIVERGENCE: "Divergence", Signal.ERRORS: "The agent's error rate"}
+_NAMES |= {Signal.BREACHES: "The agent's rate of breaches", Signal.VIOLATIONS: "The rate of state violations"}
 
 
 @dataclass(frozen=True, slots=True)

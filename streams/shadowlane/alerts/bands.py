@@ -8,7 +8,7 @@ import numpy as np
 from shadowlane.alerts.detector import Detector
 from shadowlane.alerts.surprise import standard_error
 from shadowlane.baselines.baseline import DECISIONS, NORMAL
-from shadowlane.baselines.channels import DIVERGENCE, ENTROPY, ERRORS, Signal
+from shadowlane.baselines.channels import LEARNED, Signal
 from shadowlane.baselines.tree import CITY
 
 _MINUTES = 10
@@ -31,7 +31,7 @@ def bands(detector: Detector, most_cities: int) -> Iterator[Band]:
     for node in np.flatnonzero(tree.levels == CITY)[:most_cities].tolist():
         rows = recent[tree.under(node)[recent.node]]
         sums = detector.sums(rows, node)
-        for k in (k for k in (ENTROPY, DIVERGENCE, ERRORS) if rows.count[:, k].any()):
+        for k in (k for k in LEARNED if rows.count[:, k].any()):
             expected = upper = None
             if count := sums[k, DECISIONS]:
                 expected = float(sums[k, NORMAL] / count)

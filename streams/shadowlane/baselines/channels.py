@@ -17,6 +17,8 @@ class Signal(StrEnum):
     ENTROPY = "entropy"
     DIVERGENCE = "divergence"
     ERRORS = "errors"
+    BREACHES = "breaches"
+    VIOLATIONS = "violations"
     CHOICE_SHARE = "choice_share"
 
 
@@ -37,13 +39,20 @@ class Channel:
     """Compared with an absolute limit and not with the baseline."""
 
 
-ENTROPY, DIVERGENCE, ERRORS = range(3)
+RATES = {
+    Signal.DIVERGENCE: ("compared", "diverged"),
+    Signal.ERRORS: ("evaluated", "agent_errors"),
+    Signal.BREACHES: ("ruled", "breaches"),
+    Signal.VIOLATIONS: ("acted", "violations"),
+}
+"""The window's columns for each: the decisions, and the faults among them."""
+_BUDGETS = (0.43, 0.05, 0.01, 0.01)
+
+ENTROPY, DIVERGENCE, ERRORS, BREACHES, VIOLATIONS = LEARNED = range(1 + len(RATES))
 _FIXED = (
     Channel(Signal.ENTROPY, "entropy_count", "entropy_sum", 0.45, 0.02, 0.01),
-    Channel(Signal.DIVERGENCE, "compared", "diverged", 0.45, 0.005, 0.15, rate=True),
-    Channel(Signal.ERRORS, "evaluated", "agent_errors", 0.05, 0.005, 0.15, rate=True),
-    Channel(Signal.DIVERGENCE, "compared", "diverged", 0, 0, 0.15, rate=True, limit=True),
-    Channel(Signal.ERRORS, "evaluated", "agent_errors", 0, 0, 0.15, rate=True, limit=True),
+    *(Channel(s, *RATES[s], budget, 0.005, 0.15, rate=True) for s, budget in zip(RATES, _BUDGETS, strict=True)),
+    *(Channel(signal, *columns, 0, 0, 0.15, rate=True, limit=True) for signal, columns in RATES.items()),
 )
 FIRST_OPTION = len(_FIXED)
 

@@ -11,14 +11,15 @@ import pyarrow as pa
 
 from shadowlane.baselines.channels import FIRST_OPTION, Channels, Floats, Ints
 from shadowlane.baselines.tree import Tree
+from shadowlane.intake.zones import zone_of
 from shadowlane.windows.sums import MINUTE, codes, milliseconds
 
 CELL_MINUTES = 15
 CELLS = 24 * 60 // CELL_MINUTES
 """A baseline has this many for weekdays, then as many for weekends, in the city's own time."""
 
-_EXTRAS = ("entropy_squares", "entropy_cubes", "entropy_fourths", "reasoned")
-POWERS, REASONED = slice(0, 3), 3
+_EXTRAS = ("entropy_squares", "entropy_cubes", "entropy_fourths", "reasoned", "rule_unknown", "state_unknown")
+POWERS, REASONED, UNKNOWNS = slice(0, 3), 3, slice(4, 6)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,7 @@ def to_rows(windows: pa.Table, tree: Tree, options: list[str], channels: Channel
         values[:, width + k] = chosen * (option == names.index(name)) if name in names else 0
 
     first, sums = sum_by(minute * len(tree) + node, values)
-    cell = _cells(minute[first], city[first], [zones.get(name, zones["default"]) for name in cities])
+    cell = _cells(minute[first], city[first], [zone_of(zones, name) for name in cities])
     return Rows(minute[first], node[first], cell, sums[:, :width], sums[:, width : 2 * width], sums[:, 2 * width :])
 
 

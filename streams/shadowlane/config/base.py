@@ -22,15 +22,17 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise mistake(key, f"unknown key; {suggest(str(key), cls.model_fields)}")
+            if key not in valid:
+                raise mistake(key, f"unknown key; {suggest(str(key), valid)}")
         return data
 
 
 def mistake(key: object, message: str) -> PydanticCustomError:
-    """An error that a section raises about one of its keys, to be reported on that key's line."""
-    return PydanticCustomError("mistake", "{message}", {"key": key, "message": message})
+    """An error that a section raises about a key, or a tuple of nested ones, to be reported on that key's line."""
+    keys = key if isinstance(key, tuple) else (key,)
+    return PydanticCustomError("mistake", "{message}", {"keys": keys, "message": message})
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
@@ -51,6 +53,15 @@ def check_json(value: Any) -> Any:
     except orjson.JSONEncodeError as error:
         raise ValueError(f"no event can hold this ({error}); write it as text") from None
     return value
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def by_key(value: Any) -> Any:
+    """One value stands for a map that has only a default."""
+    return value if isinstance(value, dict) else {"default": value}
 
 
 def _as_written(value: Any) -> Any:

@@ -21,6 +21,7 @@ from shadowlane.errors import UsageError
 Model = TypeVar("Model", bound=BaseModel)
 Keys = Sequence[object]
 
+_MAX_BYTES = 2 << 20
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NEEDS_KEYS = "needs `key: value` entries under it"
 _REMEDIES = {
@@ -44,6 +45,18 @@ _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.written_flo
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
 
 
+def read_text(path: Path, limit: int) -> str:
+    """A file that people edit, of at most `limit` bytes."""
+    try:
+        if path.stat().st_size > limit:
+            raise UsageError(f"{path}: the file is over the limit of {limit >> 10:,} KiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
 @dataclass(frozen=True)
 class Document:
     path: Path
@@ -52,26 +65,29 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        return cls.parse(path, read_text(path, _MAX_BYTES))
+
+    @classmethod
+    def parse(cls, path: Path, text: str) -> "Document":
         yaml = YAML(typ="safe", pure=True)
         yaml.Constructor = _Constructor
         try:
-            text = path.read_text(encoding="utf-8-sig")
             return cls(path, yaml.compose(text), yaml.load(text))
-        except OSError as error:
-            raise UsageError(f"{path}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise UsageError(f"{path}: not UTF-8 text; save it as UTF-8") from None
         except MarkedYAMLError as error:
             # The parser quotes the values of a repeated key, which may be secrets.
             problem = str(error.problem).partition(" with value")[0]
             hint = "indent with spaces, not tabs" if "\\t" in problem else "check the indentation and quotes"
             raise UsageError(f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}; {hint}") from None
+        except RecursionError:
+            raise UsageError(f"{path}: nested too deeply") from None
         except YAMLError as error:
             raise UsageError(f"{path}: not valid YAML: {error}") from None
 
-    def validate(self, model: type[Model]) -> Model:
+    def validate(self, model: type[Model], environment: bool = True) -> Model:
+        """With `environment`, `${NAME}` reads a variable."""
+        data = self._expand(self.data, ()) if environment else self.data
         try:
-            return model.model_validate(self._expand(self.data, ()), context={"folder": self.path.parent})
+            return model.model_validate(data, context={"folder": self.path.parent})
         except ValidationError as error:
             raise UsageError("\n".join(self._explain(detail) for detail in error.errors())) from None
 
@@ -93,7 +109,7 @@ class Document:
         # Pydantic puts the union member that it tried, in brackets, among the keys.
         keys: list[object] = [key for key in detail["loc"] if not str(key).startswith("[")]
         if detail["type"] == "mistake":
-            keys.append(detail["ctx"]["key"])
+            keys += detail["ctx"]["keys"]
         message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
         return f"{self.where(keys)}: {_REMEDIES.get(detail['type'], message)}"
 

@@ -52,8 +52,12 @@ class WeakGate(Section):
     decisions: int = Field(1000, ge=1)
     """The fewest compared decisions."""
     divergence: Share = 0.05
-    """What the upper 95% confidence bound must be under, as for `errors`."""
+    """What the upper 95% confidence bound must be under, as for the shares below."""
     errors: Share = 0.02
+    breaches: Share = 0.01
+    violations: Share = 0.01
+    unknown: Share = 0.05
+    """Of the decisions checked against rules, and of those checked against states."""
 
 
 class StrongGate(Section):
@@ -61,6 +65,9 @@ class StrongGate(Section):
     decisions: int = Field(1000, ge=1)
     divergence: Share = 0.005
     errors: Share = 0.01
+    breaches: Share = 0.001
+    violations: Share = 0.001
+    unknown: Share = 0.02
 
 
 Gate = WeakGate | StrongGate
@@ -92,6 +99,8 @@ class Limits(Section):
 
     divergence: Share = 0.05
     errors: Share = 0.05
+    breaches: Share = 0.01
+    violations: Share = 0.01
 
 
 class AlertsConfig(Section):

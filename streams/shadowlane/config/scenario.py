@@ -1,7 +1,6 @@
 """A scenario: one kind of decision, where its events come from, and the agent that shadows it."""
 
 import difflib
-import re
 import zoneinfo
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
@@ -13,28 +12,20 @@ from pydantic import (
     Field,
     HttpUrl,
     JsonValue,
-    SecretStr,
     Tag,
     WithJsonSchema,
     model_validator,
 )
 
-from shadowlane.config.base import LocalPath, Section, Text, check_json, mistake
+from shadowlane.config.base import LocalPath, Section, Text, by_key, check_json, listed, mistake
+from shadowlane.config.expression import Expression
+from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicName
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
+from shadowlane.config.state import StateSource, Webhook
 from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
 
 PLAIN = "choice"
 """What a decision that is not an object is called in `compare` and in diffs."""
-
-
-def _check_path(path: str) -> str:
-    if not all(path.split(".")):
-        raise ValueError(f"{path!r} is not a path; write keys joined by dots, such as order.id")
-    return path
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _check_zone(name: str) -> str:
@@ -51,25 +42,7 @@ def _by_city(value: Any) -> Any:
         raise ValueError("is empty; name a zone, such as Asia/Shanghai")
     if isinstance(value, dict) and "default" not in value:
         raise ValueError("a map by city needs a `default` zone; add one")
-    return value if isinstance(value, dict) else {"default": value}
-
-
-def _check_function(target: str) -> str:
-    if not re.fullmatch(r"[\w.]+:[\w.]+", target) or ".py:" in target:
-        raise ValueError(f"{target!r} is not module:function; for decide() in my_agent.py, write my_agent:decide")
-    return target
-
-
-def _check_header(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-        raise ValueError("a header's name holds only letters, digits, - and _")
-    return name
-
-
-def _check_header_value(value: SecretStr) -> SecretStr:
-    if not value.get_secret_value().isprintable():
-        raise ValueError("a header's value must be one line of printable text")
-    return value
+    return by_key(value)
 
 
 def _parse_tolerance(value: Any) -> tuple[float, float]:
@@ -80,12 +53,6 @@ def _parse_tolerance(value: Any) -> tuple[float, float]:
     raise ValueError(f"{value!r} is not a tolerance; write a number such as 0.01 or a percentage such as 2%")
 
 
-def _by_field(value: Any) -> Any:
-    return value if isinstance(value, dict) else {"default": value}
-
-
-FieldPath = Annotated[Text, AfterValidator(_check_path)]
-Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 RequiredPaths = Annotated[Paths, Field(min_length=1)]
 Zone = Annotated[str, AfterValidator(_check_zone)]
 Tolerance = Annotated[
@@ -114,7 +81,7 @@ class Fields(Section):
 class AgentConfig(Section):
     """The shadow agent: give one of `python`, `url`, `batch_url` and `recorded`."""
 
-    python: Annotated[str, AfterValidator(_check_function)] | None = None
+    python: Function | None = None
     """module:function, plain or async, imported from the config's folder."""
     url: HttpUrl | None = None
     """Takes one event by POST and returns the answer."""
@@ -129,9 +96,7 @@ class AgentConfig(Section):
     """The most calls in flight at once."""
     batch_size: int = Field(100, ge=1, le=2000)
     """The most events in one request to `batch_url`."""
-    headers: dict[
-        Annotated[str, AfterValidator(_check_header)], Annotated[SecretStr, AfterValidator(_check_header_value)]
-    ] = {}
+    headers: Headers = {}
     """Sent with every HTTP request."""
     sample: Share = 1.0
     """The share of orders put to the agent, chosen by a hash of the order id. The rest are skipped."""
@@ -173,7 +138,7 @@ class Compare(Section):
     """When two decisions count as the same. Paths are within the decision, and pass through lists."""
 
     tolerance: Annotated[
-        dict[FieldPath, Tolerance], BeforeValidator(_by_field, json_schema_input_type=_Amount | dict[str, _Amount])
+        dict[FieldPath, Tolerance], BeforeValidator(by_key, json_schema_input_type=_Amount | dict[str, _Amount])
     ] = {}
     """Absolute, or a percentage of production's value; or a map of those by field. The default is 1e-9."""
     only: Paths = ()
@@ -181,10 +146,13 @@ class Compare(Section):
     ignore: Paths = ()
     unordered: Paths = ()
     """Lists whose order does not matter."""
+    equivalent: Expression | None = None
+    """When two choices that differ agree all the same. It reads `agent` and `production`: the candidates, when the
+    options come from the event, and otherwise the decisions."""
 
 
 class Scenario(Section):
-    topic: Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] | None = None
+    topic: TopicName | None = None
     """Production's Kafka topic. Without it, the scenario takes events over HTTP."""
     start: Literal["earliest", "latest"] = "latest"
     """Where in the topic the scenario begins, the first time that it runs."""
@@ -201,7 +169,21 @@ class Scenario(Section):
     options: Options | None = None
     """The legal choices: a list, or where each event lists them."""
     compare: Compare = Compare()
+    contracts: Annotated[tuple[LocalPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])] = ()
+    """Files or folders of *.rule, contract JSON and *.states.yaml."""
+    state: dict[Text, StateSource] = {}
+    """By entity, where its real state comes from."""
+    functions: dict[str, Function] = {}
+    """By name, the module:function that a transition's condition may call."""
+    compensate: Webhook | None = None
+    """Told of each violation on an executed decision."""
     sampling: LocalPath | None = None
     """A sampling policy file, in place of the default one."""
     alerts: AlertsConfig = Field(default_factory=lambda: AlertsConfig.model_validate({}))
     rollout: RolloutConfig = Field(default_factory=lambda: RolloutConfig.model_validate({}))
+
+    @model_validator(mode="after")
+    def _state_has_machines(self) -> Self:
+        if self.state and not self.contracts:
+            raise mistake("state", "needs a state machine; name a *.states.yaml file under `contracts`")
+        return self

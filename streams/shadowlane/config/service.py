@@ -134,6 +134,13 @@ class Config(Section):
 
     _document: Document = PrivateAttr()
 
+    @model_validator(mode="after")
+    def _state_topics_have_kafka(self) -> Self:
+        for name, scenario in self.scenarios.items():
+            for entity in (entity for entity, source in scenario.state.items() if source.topic and not self.kafka):
+                raise mistake(("scenarios", name, "state", entity, "topic"), "needs `kafka:` at the top of the config")
+        return self
+
     @classmethod
     def load(cls, path: Path) -> "Config":
         document = Document.read(path)

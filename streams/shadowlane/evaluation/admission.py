@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.chunk import Fate
@@ -14,6 +16,10 @@ from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.intake.paths import Event, prune, pruning
 from shadowlane.sampling.sampler import outside_share
 
+if TYPE_CHECKING:  # a scenario without contracts never loads their parser
+    from shadowlane.contracts.rulebook import Marks, Ruling
+    from shadowlane.evaluation.contracts import Contracts
+
 _HANDFUL = 200
 
 
@@ -22,6 +28,7 @@ class Admitted:
     """A batch's record, which fills as its events are drawn."""
 
     batch: Batch
+    contracts: "Contracts | None"
     fates: list[int] = field(default_factory=list)
     rejected: dict[int, Rejection] = field(default_factory=dict)
     # The rest have one entry for each event that was admitted.
@@ -34,17 +41,26 @@ class Admitted:
     production: list[Any] = field(default_factory=list)
     menus: list[Menu] = field(default_factory=list)
     traceparents: dict[int, str] = field(default_factory=dict)
+    marks: list["Marks"] = field(default_factory=list)
+    rulings: dict[int, "Ruling"] = field(default_factory=dict)
+    """On production's decisions, as are the marks."""
+
+    def event(self, row: int) -> Event:
+        """Decoded anew, as it came in."""
+        event: Event = orjson.loads(self.batch.payloads[self.indices[row]])
+        return event
 
     @classmethod
     def join(cls, parts: Sequence["Admitted"]) -> "Admitted":
-        """Requests that were put to the agent one by one, to be concluded together."""
-        joined = cls(Batch.join([part.batch for part in parts]))
+        """Requests that were put to the agent one by one under the same contracts, to be concluded together."""
+        joined = cls(Batch.join([part.batch for part in parts]), parts[0].contracts)
         for part in parts:
             events, rows = len(joined.fates), len(joined.keys)
             joined.rejected |= {events + i: why for i, why in part.rejected.items()}
             joined.indices += [events + i for i in part.indices]
             joined.traceparents |= {rows + row: parent for row, parent in part.traceparents.items()}
-            for name in ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus"):
+            joined.rulings |= {rows + row: ruling for row, ruling in part.rulings.items()}
+            for name in ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus", "marks"):
                 getattr(joined, name).extend(getattr(part, name))
         return joined
 
@@ -96,6 +112,11 @@ class Admission:
             admitted.traceparents |= {
                 row: parents[i] for row, i in enumerate(indices, len(admitted.keys)) if i in parents
             }
+        if admitted.contracts and admitted.contracts.snapshot.rules:
+            columns = map(kept, (mapped.events, mapped.times, mapped.cities, mapped.production))
+            marks, rulings = admitted.contracts.rule_on(*columns)
+            admitted.rulings |= {len(admitted.marks) + i: ruling for i, ruling in rulings.items()}
+            admitted.marks += marks
         admitted.indices += indices
         admitted.keys += kept(mapped.keys)
         admitted.times += kept(mapped.times)

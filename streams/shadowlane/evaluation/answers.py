@@ -15,6 +15,7 @@ from shadowlane.evaluation.options import Menu, Options
 from shadowlane.intake.decode import too_deep
 from shadowlane.intake.mapping import MAX_DECISION_BYTES
 
+_RULES = 100
 _NOTHING: dict[str, Any] = {}
 
 
@@ -28,6 +29,8 @@ class Answers:
     groups: list[str]
     versions: list[Any]
     reasoned: bool | list[bool]
+    cited: list[Any]
+    """Empty when no answer cites a rule."""
     entropy: npt.NDArray[np.float64]
     near_tie: npt.NDArray[np.bool_]
 
@@ -38,6 +41,10 @@ def as_texts(values: Sequence[Any]) -> list[str]:
         distinct = {value: orjson.dumps(value).decode() for value in set(values)}
         return list(map(distinct.__getitem__, values))
     return ["" if value is None else orjson.dumps(value).decode() for value in values]
+
+
+def cited_rules(rules: Any) -> list[str]:
+    return [rule[:100] for rule in rules[:_RULES] if type(rule) is str] if type(rules) is list else []
 
 
 def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequence[Menu]) -> Answers:
@@ -90,11 +97,12 @@ def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequ
 
     for i in failures:
         choices[i], texts[i], spread.entropy[i], spread.near_tie[i] = None, "", np.nan, False
-    # Most agents give neither, and then no answer needs a look of its own.
+    # Most agents give none of these, and then no answer needs a look of its own.
     keys = set().union(*answers)
     versions = [answer.get("version") for answer in answers] if "version" in keys else []
     reasoned = "reasons" in keys and [bool(answer.get("reasons")) for answer in answers]
+    cited = [answer.get("rules") for answer in answers] if "rules" in keys else []
     groups = checked.groups
     for i in failures if groups else ():
         groups[i] = ""
-    return Answers(failures, choices, texts, groups, versions, reasoned, spread.entropy, spread.near_tie)
+    return Answers(failures, choices, texts, groups, versions, reasoned, cited, spread.entropy, spread.near_tie)

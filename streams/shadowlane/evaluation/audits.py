@@ -1,6 +1,6 @@
 """The full record of a sampled decision, and of a rejected event."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -8,16 +8,17 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.agents.protocol import Failure
+from shadowlane.evaluation.answers import cited_rules
 from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table, empty
 from shadowlane.evaluation.compare import Difference
 from shadowlane.intake.batch import Batch, Rejection
+from shadowlane.intake.paths import value_at
 from shadowlane.sampling.sampler import Sample
 
 # With two decisions of 128 KiB beside them, these keep one audit within Kafka's default limit of 1 MiB a message.
 _EVENT_BYTES = 512 << 10
 _ANSWER_BYTES = 64 << 10
 _DEAD_LETTER_BYTES = 8 << 10
-_RULES = 100
 
 
 def build_audits(
@@ -27,6 +28,8 @@ def build_audits(
     answers: Sequence[Any],
     diffs: Mapping[int, list[Difference]],
     failures: Mapping[int, Failure],
+    cites: bool,
+    trace: Callable[[int], str],
 ) -> pa.Table:
     if not (rows := sample.rows.tolist()):
         return empty(AUDITS)
@@ -35,6 +38,7 @@ def build_audits(
         "event": (events, _EVENT_BYTES),
         "answer": ([_as_json(answers[i]) for i in rows], _ANSWER_BYTES),
         "diff": ([_as_json(diffs[i]) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
+        "rule_trace": ([trace(i).encode() for i in rows], _ANSWER_BYTES),
     }
     columns: dict[str, Any] = dict(
         zip(AUDITED_COLUMNS, decisions.select(AUDITED_COLUMNS).take(sample.rows), strict=True)
@@ -48,7 +52,7 @@ def build_audits(
         "weight": sample.weights,
         "high_entropy": sample.high_entropy,
         "context_digest": list(map(digest, events)),
-        "rules": [_cited_rules(answers[i]) for i in rows],
+        "cited_rules": [cited_rules(value_at(answers[i], "rules")) if cites else [] for i in rows],
         "error_detail": [failures[i].detail.encode(errors="replace") if i in failures else b"" for i in rows],
         "truncated": truncated,
     }
@@ -74,8 +78,3 @@ def _as_json(value: Any) -> bytes:
         return b"" if type(value) is Failure else bytes(memoryview(orjson.dumps(value)))
     except orjson.JSONEncodeError:  # nested hundreds of levels deep
         return b""
-
-
-def _cited_rules(answer: Any) -> list[str]:
-    rules = answer.get("rules") if type(answer) is dict else None
-    return [rule[:100] for rule in rules[:_RULES] if type(rule) is str] if type(rules) is list else []

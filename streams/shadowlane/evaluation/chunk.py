@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from shadowlane.contracts.findings import FINDING
 from shadowlane.intake.batch import BATCH_EVENTS
 
 
@@ -49,6 +50,12 @@ DECISIONS = pa.schema(
         "mode": pa.int8(),
         "route": pa.int8(),
         "audit": pa.int8(),
+        "contracts": pa.string(),
+        "checks": pa.uint16(),
+        "rules": pa.list_(pa.string()),
+        "rule_effects": pa.list_(pa.float64()),
+        "production_rules": pa.list_(pa.string()),
+        "findings": pa.list_(FINDING),
         "agent_version": pa.string(),
         "policy_version": pa.string(),
         "node": pa.string(),
@@ -61,7 +68,8 @@ AUDIT_DETAILS = pa.schema(
         "weight": pa.float64(),
         "high_entropy": pa.bool_(),
         "context_digest": pa.uint64(),
-        "rules": pa.list_(pa.string()),
+        "cited_rules": pa.list_(pa.string()),
+        "rule_trace": pa.string(),
         "event": pa.string(),
         "answer": pa.string(),
         "diff": pa.string(),
@@ -78,6 +86,18 @@ AUDITS = pa.schema([*map(DECISIONS.field, AUDITED_COLUMNS), *AUDIT_DETAILS])
 DEAD_LETTERS = pa.schema(
     {"source": pa.string(), "offset": pa.int64(), "cause": pa.string(), "detail": pa.string(), "payload": pa.string()}
 )
+CONTRACTS = pa.schema({"snapshot": pa.string(), "number": pa.uint16(), "file": pa.string(), "text": pa.string()})
+
+
+@dataclass(frozen=True, slots=True)
+class Amendment:
+    """Decisions whose actions have been checked since they were recorded. These rows replace the recorded ones."""
+
+    decisions: pa.Table
+    audits: pa.Table
+
+    def tables(self) -> dict[str, pa.Table]:
+        return {"amendments": self.decisions, "audits": self.audits}
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +108,8 @@ class Chunk:
     """One row for each of those that was evaluated, in order."""
     audits: pa.Table
     dead_letters: pa.Table
+    contracts: pa.Table
+    """The files of a snapshot, with the first decisions that name it."""
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
@@ -95,7 +117,7 @@ class Chunk:
 
     def tables(self) -> dict[str, pa.Table]:
         """The rows to store, by kind."""
-        return {"decisions": self.decisions, "audits": self.audits, "dead_letters": self.dead_letters}
+        return {kind: getattr(self, kind) for kind in ("contracts", "decisions", "audits", "dead_letters")}
 
     def fates(self) -> list[int]:
         """How many events met each Fate."""
@@ -121,11 +143,11 @@ def _repeated(value: Any, kind: pa.DataType) -> pa.Array:
 
 
 def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
-    """A column is a sequence, or one value for every row. NaN becomes null."""
+    """A column is a sequence, or one value for every row, where () is the empty list. NaN becomes null."""
     arrays = []
     for field in schema:
         values = columns[field.name]
-        if isinstance(values, list | tuple | np.ndarray):
+        if isinstance(values, list | range | np.ndarray):
             arrays.append(pa.array(values, field.type, from_pandas=field.type == pa.float64()))
         elif isinstance(values, pa.Array | pa.ChunkedArray):
             arrays.append(values)

@@ -1,11 +1,13 @@
 """Where the agent's choice differs from production's decision."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from shadowlane.config.scenario import PLAIN, Compare
+from shadowlane.intake.paths import is_within
 
 _DEFAULT_TOLERANCE = (1e-9, 0.0)
 _MISSING: Any = object()
@@ -19,25 +21,34 @@ class Difference:
     production: Any
 
 
-def fingerprint(value: Any) -> Hashable:
-    """Equal for JSON values that are the same: 1 equals 1.0, but not true."""
-    if type(value) is dict:
-        return frozenset((key, fingerprint(item)) for key, item in value.items())
-    if type(value) is list:
-        return tuple(map(fingerprint, value))
-    return (bool, value) if type(value) is bool else value
-
-
 class Comparer:
     def __init__(self, config: Compare) -> None:
         self._tolerance = config.tolerance
         self._only, self._ignore, self._unordered = config.only, set(config.ignore), set(config.unordered)
+        self._wanted = lru_cache(1024)(self._is_wanted)
 
     def differences(self, agent: Any, production: Any) -> list[Difference]:
         """Empty when the two agree."""
         tolerance = self._tolerance.get("default", _DEFAULT_TOLERANCE)
         both_objects = type(agent) is dict and type(production) is dict
         return list(self._walk(agent, production, "" if both_objects else PLAIN, tolerance, top=True))
+
+    def agreement(self, path: str) -> Callable[[Any, Any], bool] | None:
+        """Whether an actual value at one path of a decision agrees with the expected one. None if it is left out."""
+        keys, tolerance = path.split("."), self._tolerance.get("default", _DEFAULT_TOLERANCE)
+        for outer in (".".join(keys[:end]) for end in range(1, len(keys) + 1)):
+            if path != PLAIN and not self._wanted(outer):
+                return None
+            tolerance = self._tolerance.get(outer, tolerance)
+
+        def agrees(actual: Any, expected: Any) -> bool:
+            if type(actual) in _NUMBERS and type(expected) in _NUMBERS:
+                return actual == expected or _close(actual, expected, tolerance)
+            if type(actual) is str:
+                return bool(actual == expected)
+            return not any(self._walk(actual, expected, path, tolerance, top=True))
+
+        return agrees
 
     def _walk(
         self, a: Any, p: Any, path: str, tolerance: tuple[float, float], top: bool = False
@@ -58,12 +69,10 @@ class Comparer:
         elif not (_close(a, p, tolerance) if type(a) in _NUMBERS and type(p) in _NUMBERS else _same(a, p)):
             yield Difference(path, None if a is _MISSING else a, None if p is _MISSING else p)
 
-    def _wanted(self, path: str) -> bool:
+    def _is_wanted(self, path: str) -> bool:
         if path in self._ignore:
             return False
-        return not self._only or any(
-            f"{path}.".startswith(f"{only}.") or only.startswith(f"{path}.") for only in self._only
-        )
+        return not self._only or any(is_within(path, only) or is_within(only, path) for only in self._only)
 
     def _pair_up(self, a: list[Any], p: list[Any], path: str, tolerance: tuple[float, float], top: bool) -> bool:
         """Whether each item has its own partner. Tolerance makes that a matching, which greedy pairing can miss."""

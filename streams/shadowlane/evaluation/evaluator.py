@@ -1,9 +1,10 @@
 """One scenario's evaluation, in two steps: `prepare` before the agent is asked, and `conclude` after."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from operator import ne
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,19 +13,30 @@ import pyarrow as pa
 from shadowlane.agents.protocol import Questions, Replies
 from shadowlane.baselines.tree import Place
 from shadowlane.config.scenario import Scenario
+from shadowlane.contracts.findings import Checks
 from shadowlane.evaluation.admission import Admission, Admitted
 from shadowlane.evaluation.answers import Answers, as_texts, read_answers
 from shadowlane.evaluation.audits import build_audits, build_dead_letters
-from shadowlane.evaluation.chunk import DECISIONS, POSITIONS, Chunk, build_table
+from shadowlane.evaluation.chunk import CONTRACTS, DECISIONS, POSITIONS, Chunk, build_table, empty
 from shadowlane.evaluation.compare import Comparer, Difference
+from shadowlane.evaluation.equivalence import Equivalence
+from shadowlane.evaluation.judgement import UNCHECKED, Judgement, States
 from shadowlane.evaluation.options import Options
+from shadowlane.expressions.compiler import compile_condition
 from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import MAX_LABEL, Mapped, as_label
+from shadowlane.intake.paths import value_at
+from shadowlane.intake.zones import local_second, local_seconds
 from shadowlane.rollout.steering import Plan, Route
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.sampling.sampler import draw_audits
+from shadowlane.states.validator import Claim
+
+if TYPE_CHECKING:
+    from shadowlane.evaluation.contracts import Contracts
 
 _DIFF_FIELDS = 50
+_BLOCKED = Checks.BLOCKED.value
 
 
 class Evaluator:
@@ -32,26 +44,58 @@ class Evaluator:
         self._scenario, self._policy, self._node = scenario, policy, node
         self._options = Options(scenario.options)
         self._comparer = Comparer(scenario.compare)
+        self._equivalence = scenario.compare.equivalent and Equivalence(scenario.compare.equivalent, scenario)
+        self._important = policy.borderline.important and compile_condition(policy.borderline.important)
         self.admission = Admission(name, scenario, self._options)
+        self.contracts: Contracts | None = None
+        """Those that the next batch is held to."""
+        self._stored: str | None = None
 
     def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
         """A single event that the caller has mapped already need not be mapped again."""
-        admitted = Admitted(batch)
+        admitted = Admitted(batch, self.contracts)
         return admitted, Questions(self.admission.events(admitted, mapped), len(batch), admitted.traceparents)
 
+    def claims(self, admitted: Admitted, replies: Replies) -> dict[int, Claim]:
+        """By row, the answers that have actions for the validator."""
+        if not (admitted.contracts and admitted.contracts.checkers):
+            return {}
+        payloads, indices, times = admitted.batch.payloads, admitted.indices, admitted.times
+        seconds = local_seconds(self._scenario.timezone, times, admitted.cities)
+        return {
+            row: Claim(actions, payloads[indices[row]], times[row], seconds[row])
+            for row, answer in enumerate(replies.answers)
+            if type(answer) is dict and (actions := answer.get("actions"))
+        }
+
     def conclude(
-        self, admitted: Admitted, replies: Replies, now_us: int, plans: Sequence[Plan] = (), high: Sequence[Place] = ()
+        self,
+        admitted: Admitted,
+        replies: Replies,
+        now_us: int,
+        plans: Sequence[Plan] = (),
+        high: Sequence[Place] = (),
+        states: States | None = None,
     ) -> Chunk:
         """`plans` has one for each admitted event, or none when all are only observed. `high` are the high slices."""
         batch, rows, keys = admitted.batch, len(admitted.keys), np.array(admitted.keys, np.uint64)
         answers = read_answers(replies, self._scenario.agent.timeout, self._options, admitted.menus)
         production = as_texts(admitted.production)
-        compared, diffs = self._compare(answers, admitted.production, production)
+        # The same JSON text is the same decision, so only the rest need a closer look.
+        unlike = list(compress(range(rows), map(ne, answers.choice_texts, production)))
+        compared, diffs = self._compare(admitted, answers, production, unlike)
         diverged, failed = _flags(rows, diffs), _flags(rows, answers.failures)
+        judged = admitted.contracts and Judgement(admitted.contracts, admitted, answers, unlike, states or {})
+        checks = judged.checks if judged else np.zeros(rows, np.uint16)
+        wrong = diverged | failed | (checks & (Checks.AGENT_BREACH | Checks.VIOLATION).value > 0)
+        important = partial(self._is_important, admitted) if self._important else None
         sample = draw_audits(
-            self._policy, keys, answers.entropy, diverged | failed, admitted.cities, admitted.segments, high
+            self._policy, keys, answers.entropy, wrong, admitted.cities, admitted.segments, high, important
         )
-        plans = [plan.unless(Route.FAILED) if failed[i] else plan for i, plan in enumerate(plans)]
+        plans = [
+            plan.unless(Route.FAILED) if failed[i] else plan.unless(Route.HARD_RULE) if check & _BLOCKED else plan
+            for i, (plan, check) in enumerate(zip(plans, checks.tolist() if plans else (), strict=True))
+        ]
         seconds = replies.seconds
         columns = {
             "time": admitted.times,
@@ -74,6 +118,7 @@ class Evaluator:
             "mode": [plan.mode.rank for plan in plans] or 0,
             "route": [plan.route for plan in plans] or 0,
             "audit": sample.classes,
+            **(judged.columns() if judged else UNCHECKED),
             "agent_version": self._versions(answers.versions),
             "policy_version": self._policy.version,
             "node": self._node,
@@ -87,24 +132,44 @@ class Evaluator:
             "logged": batch.logged or 0,
             "fate": admitted.fates,
         }
+        trace = partial(judged.trace, zones=self._scenario.timezone) if judged else lambda _: ""
         return Chunk(
             build_table(POSITIONS, len(batch), positions),
             decisions,
-            build_audits(decisions, sample, payloads, replies.answers, diffs, answers.failures),
+            build_audits(
+                decisions, sample, payloads, replies.answers, diffs, answers.failures, bool(answers.cited), trace
+            ),
             build_dead_letters(batch, admitted.rejected),
+            self._new_snapshot(admitted.contracts if rows else None),
         )
 
+    def _new_snapshot(self, contracts: "Contracts | None") -> pa.Table:
+        if not contracts or contracts.snapshot.id == self._stored:
+            return empty(CONTRACTS)
+        self._stored = contracts.snapshot.id
+        return contracts.rows()
+
+    def _is_important(self, admitted: Admitted, row: int) -> bool:
+        read = partial(value_at, admitted.event(row))
+        return bool(self._important and self._important(read, self._local_second(admitted, row)))
+
+    def _local_second(self, admitted: Admitted, row: int) -> int:
+        return local_second(self._scenario.timezone, admitted.times[row], admitted.cities[row])
+
     def _compare(
-        self, answers: Answers, production: Sequence[Any], texts: list[str]
+        self, admitted: Admitted, answers: Answers, texts: list[str], unlike: list[int]
     ) -> tuple[npt.NDArray[np.bool_], dict[int, list[Difference]]]:
         compared = ~_flags(len(texts), answers.failures)
         if "" in texts:
             compared &= np.array(list(map(bool, texts)))
         diffs = {}
-        # The same JSON text is the same decision, so only the rest need a closer look.
-        for i in compress(range(len(texts)), map(ne, answers.choice_texts, texts)):
-            if compared[i] and (differences := self._comparer.differences(answers.choices[i], production[i])):
-                diffs[i] = differences
+        for i in (i for i in unlike if compared[i]):
+            sides = answers.choices[i], admitted.production[i]
+            found = self._comparer.differences(*sides)
+            if found and self._equivalence:
+                found = self._equivalence.remaining(found, admitted.event(i), self._local_second(admitted, i), *sides)
+            if found:
+                diffs[i] = found
         return compared, diffs
 
     def _versions(self, stated: list[Any]) -> str | list[str]:

@@ -10,9 +10,8 @@ import numpy.typing as npt
 import orjson
 
 from shadowlane.config.scenario import EventOptions
-from shadowlane.evaluation.compare import fingerprint
 from shadowlane.intake.mapping import MAX_LABEL, as_label
-from shadowlane.intake.paths import ABSENT, column, lookup
+from shadowlane.intake.paths import ABSENT, Event, column, fingerprint, lookup, value_at
 
 Menu = dict[Hashable, Any]
 """One event's options, each with its group."""
@@ -63,6 +62,15 @@ class Options:
         groups = list(map(self._fixed.get, choices if plain else map(fingerprint, choices), repeat("")))
         illegal = [i for i, group in enumerate(groups) if not group and choices[i] is not None] if "" in groups else []
         return Checked(illegal, np.full(len(choices), len(self._fixed)), groups)
+
+    def candidate(self, event: Event, decision: Any) -> Any:
+        """The one that a decision names, when the options come from the event."""
+        if not (listed := self._listed) or (name := fingerprint(self._named(decision))) is None:
+            return None
+        for each in value_at(event, listed.field) or ():
+            if fingerprint(value_at(each, listed.id) if listed.id else each) == name:
+                return each
+        return None
 
     def _named(self, choice: Any) -> Any:
         """A choice that is an object names its candidate the way a candidate does."""

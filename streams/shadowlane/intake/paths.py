@@ -1,6 +1,7 @@
 """Dotted paths into events, read a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -22,6 +23,35 @@ def lookup(value: Any, path: str) -> Any:
         key, _, rest = rest.partition(".")
         head = f"{head}.{key}"
     return ABSENT
+
+
+def value_at(value: Any, path: str) -> Any:
+    """The value at a path, or None."""
+    try:
+        found = value
+        for key in _keys(path):
+            found = found[key]
+    except (KeyError, TypeError):
+        found = lookup(value, path)
+    return None if found is ABSENT else found
+
+
+@lru_cache(4096)
+def _keys(path: str) -> list[str]:
+    return path.split(".")
+
+
+def is_within(path: str, outer: str) -> bool:
+    return f"{path}.".startswith(f"{outer}.")
+
+
+def fingerprint(value: Any) -> Hashable:
+    """Equal for JSON values that are the same: 1 equals 1.0, but not true."""
+    if type(value) is dict:
+        return frozenset((key, fingerprint(item)) for key, item in value.items())
+    if type(value) is list:
+        return tuple(map(fingerprint, value))
+    return (bool, value) if type(value) is bool else value
 
 
 def column(items: Sequence[Any], paths: Sequence[str]) -> list[Any]:

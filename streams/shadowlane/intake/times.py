@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shadowlane.intake.batch import FEW_EVENTS, Cause, Rejection
+from shadowlane.intake.zones import zone_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -30,17 +31,17 @@ _FORMS = "write ISO 8601, such as 2027-03-01T12:00:00+08:00, or epoch seconds or
 
 class TimeReader:
     def __init__(self, zones: Mapping[str, str], dates: str | None) -> None:
-        self._zones = {city: ZoneInfo(name) for city, name in zones.items()}
+        self._zones = zones
         self._dates = dates
 
     def read(self, values: Sequence[Any], cities: Sequence[str], rejected: dict[int, Rejection]) -> list[int]:
         """The time of each value. One that cannot be read is added to `rejected`."""
         times = _all_with_offsets(values)
         if times is None:
-            times, default = [_EARLIEST] * len(values), self._zones["default"]
+            times = [_EARLIEST] * len(values)
             for i, value in enumerate(values):
                 try:
-                    times[i] = self._parse(value, self._zones.get(cities[i], default))
+                    times[i] = self._parse(value, ZoneInfo(zone_of(self._zones, cities[i])))
                 except ValueError as error:
                     rejected.setdefault(i, Rejection(Cause.BAD_TIME, f"the time {reprlib.repr(value)} {error}"))
         if not _EARLIEST <= min(times, default=_EARLIEST) <= max(times, default=_EARLIEST) <= _LATEST:
@@ -48,6 +49,12 @@ class TimeReader:
                 detail = f"the time {reprlib.repr(values[i])} is not between 1973 and 2261; {_FORMS}"
                 rejected.setdefault(i, Rejection(Cause.BAD_TIME, detail))
         return times
+
+    def one(self, value: Any) -> int | None:
+        """A time that belongs to no city; None when it cannot be read."""
+        rejected: dict[int, Rejection] = {}
+        (time,) = self.read([value], [""], rejected)
+        return None if rejected else time
 
     def _parse(self, value: Any, zone: ZoneInfo) -> int:
         if type(value) is str and not _NUMBER.fullmatch(value):

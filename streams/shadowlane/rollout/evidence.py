@@ -1,12 +1,13 @@
 """Each city's record over the period that a gate looks at."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from shadowlane.baselines.channels import Floats, Ints
+from shadowlane.baselines.channels import RATES, Floats, Ints, Signal
 from shadowlane.baselines.history import resized
 
 _BUCKETS = 56
@@ -14,14 +15,24 @@ _LONGEST_GAP = 24 * 60
 SINCE, LAST, RESTARTED = range(3)
 
 
+COUNTS = (*(column for columns in RATES.values() for column in columns), "rule_unknown", "state_unknown")
+"""The window's columns that a gate reads."""
+
+
 @dataclass(frozen=True, slots=True)
 class Figures:
     minutes: int
     """How long the evidence has been gathering."""
-    compared: int
-    diverged: int
-    evaluated: int
-    errors: int
+    counts: dict[str, int]
+
+    @classmethod
+    def of(cls, minutes: int, counts: Iterable[float]) -> "Figures":
+        return cls(minutes, dict(zip(COUNTS, map(round, counts), strict=True)))
+
+    def rate(self, signal: Signal) -> tuple[int, int]:
+        """The faults, and the decisions that they are among."""
+        count, hits = RATES[signal]
+        return self.counts[hits], self.counts[count]
 
 
 class Evidence:
@@ -31,7 +42,7 @@ class Evidence:
         self._period, self._width = period, math.ceil(period / _BUCKETS)
         if saved.get("period") != period:  # buckets of another width say nothing of this period
             saved = {}
-        self._sums = saved.get("sums", np.zeros((0, _BUCKETS + 1, 4)))
+        self._sums = saved.get("sums", np.zeros((0, _BUCKETS + 1, len(COUNTS))))
         self._buckets = saved.get("buckets", np.zeros(_BUCKETS + 1, np.int64))
         self._times = saved.get("times", np.zeros((0, 3)))
 
@@ -39,7 +50,7 @@ class Evidence:
         return {"period": np.array(self._period), "sums": self._sums, "buckets": self._buckets, "times": self._times}
 
     def add(self, minute: Ints, city: Ints, counts: Floats) -> None:
-        """Rows in order of time, with the last four of Figures as their counts."""
+        """Rows in order of time, each with its COUNTS."""
         if (cities := int(city.max()) + 1) > len(self._sums):
             self._sums = resized(self._sums, (cities, *self._sums.shape[1:]))
             self._times = resized(self._times, (cities, 3))
@@ -65,4 +76,4 @@ class Evidence:
         times = self._times[which][self._times[which, LAST] > now - self._period]
         since = max(times[:, SINCE].min(), times[:, RESTARTED].max()) if len(times) else now
         sums = self._sums[which][:, self._buckets >= (now - self._period) // self._width].sum(axis=(0, 1))
-        return Figures(max(now - int(since), 0), *map(int, sums))
+        return Figures.of(max(now - int(since), 0), sums.tolist())

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from shadowlane.baselines.channels import Signal
 from shadowlane.config.rollout import Gate
 from shadowlane.rollout.evidence import Figures
 
@@ -34,8 +35,11 @@ def wilson(hits: int, count: int, z: float = 1.96) -> tuple[float, float]:
     return (middle - half) / (count + z**2), (middle + half) / (count + z**2)
 
 
-def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int) -> list[Check]:
-    """`alerts` has the sentences of the open ones, and `cooling` the minutes of cool-down that are left."""
+def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int, stateful: bool) -> list[Check]:
+    """`alerts` has the sentences of the open ones, and `cooling` the minutes of cool-down that are left.
+
+    A `stateful` scenario needs actions to judge; another has the gates of what was checked.
+    """
 
     def enough(name: str, figure: float, needs: float, reason: str) -> Check:
         return Check(name, Verdict.PASS if figure >= needs else Verdict.INCONCLUSIVE, figure, needs, reason)
@@ -43,12 +47,21 @@ def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int) -> 
     def none(name: str, figure: int, reason: str) -> Check:
         return Check(name, Verdict.FAIL if figure else Verdict.PASS, figure, 0, reason)
 
-    ran, compared = figures.minutes * 60, figures.compared
+    ran, compared = figures.minutes * 60, figures.counts["compared"]
+    contracts = []
+    for signal, unknown in ((Signal.BREACHES, "rule_unknown"), (Signal.VIOLATIONS, "state_unknown")):
+        hits, count = figures.rate(signal)
+        if count or (stateful and signal == Signal.VIOLATIONS):
+            doubt = check_rate(unknown, figures.counts[unknown], count, gate.unknown)
+            # What could not be checked says nothing against the agent either.
+            doubt = replace(doubt, verdict=Verdict.INCONCLUSIVE) if doubt.verdict == Verdict.FAIL else doubt
+            contracts += [check_rate(signal.value, hits, count, getattr(gate, signal)), doubt]
     return [
         enough("running", ran, gate.running, f"running: {_span(ran)} of evidence; needs {_span(gate.running)}"),
         enough("decisions", compared, gate.decisions, f"decisions: {compared:,} compared; needs {gate.decisions:,}"),
-        check_rate("divergence", figures.diverged, compared, gate.divergence),
-        check_rate("errors", figures.errors, figures.evaluated, gate.errors),
+        check_rate("divergence", *figures.rate(Signal.DIVERGENCE), gate.divergence),
+        check_rate("errors", *figures.rate(Signal.ERRORS), gate.errors),
+        *contracts,
         none("alerts", len(alerts), f"alerts: {len(alerts)} open. {' '.join(alerts[:3])}".strip()),
         none("cool_down", cooling * 60, f"cool-down: {_span(cooling * 60) if cooling else 'none'} left"),
     ]
@@ -56,7 +69,7 @@ def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int) -> 
 
 def check_rate(name: str, hits: int, count: int, limit: float) -> Check:
     if not count:
-        return Check(name, Verdict.INCONCLUSIVE, None, limit, f"{name}: no decisions yet")
+        return Check(name, Verdict.INCONCLUSIVE, None, limit, f"{name}: no decisions to judge yet")
     lower, upper = wilson(hits, count)
     verdict = Verdict.PASS if upper < limit else Verdict.FAIL if lower > limit else Verdict.INCONCLUSIVE
     reason = f"{name}: {hits / count:.2%} of {count:,}, at most {upper:.2%} with confidence; needs under {limit:.2%}"

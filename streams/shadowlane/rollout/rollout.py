@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from shadowlane.alerts.alert import Alert
-from shadowlane.baselines.channels import Floats, Ints, Signal
-from shadowlane.config.rollout import Gate, Limits, Mode, RolloutConfig
+from shadowlane.baselines.channels import RATES, Floats, Ints, Signal
+from shadowlane.config.rollout import Gate, Limits, Mode
+from shadowlane.config.scenario import Scenario
 from shadowlane.rollout.evidence import Evidence, Figures
 from shadowlane.rollout.gates import Check, Verdict, check_rate, judge, overall, wilson
 from shadowlane.rollout.modes import Cause, Change, Modes
@@ -17,7 +18,7 @@ from shadowlane.windows.sums import MINUTE
 
 MONITOR = "monitor"
 _MANY_FAULTS, _SURELY = 20, 4.0
-_CEILINGS = {Signal.ENTROPY: Mode.WEAK, Signal.DIVERGENCE: Mode.WEAK, Signal.ERRORS: Mode.OBSERVE}
+_CEILINGS = dict.fromkeys([Signal.ENTROPY, *RATES], Mode.WEAK) | {Signal.ERRORS: Mode.OBSERVE}
 
 
 class RefusedError(Exception):
@@ -34,10 +35,9 @@ class RolloutMemory:
 
 
 class Rollout:
-    def __init__(
-        self, config: RolloutConfig, memory: RolloutMemory, arrays: dict[str, Any], alerts: list[Alert]
-    ) -> None:
-        self._config = config
+    def __init__(self, scenario: Scenario, memory: RolloutMemory, arrays: dict[str, Any], alerts: list[Alert]) -> None:
+        self._config = config = scenario.rollout
+        self._stateful = bool(scenario.state)
         self.modes = Modes(config.mode, dict(memory.modes))
         self.cities = {city: number for number, city in enumerate(memory.cities)}
         self._cooling, self._overruled = dict(memory.cooling), set(memory.overruled)
@@ -88,10 +88,8 @@ class Rollout:
         """Lowers the cities that are over an absolute limit on decisions that the detector cannot weigh together."""
         changes = []
         for city, each in figures.items():
-            for signal, hits, count, limit in (
-                (Signal.ERRORS, each.errors, each.evaluated, limits.errors),
-                (Signal.DIVERGENCE, each.diverged, each.compared, limits.divergence),
-            ):
+            for signal in sorted(RATES, key=lambda signal: _CEILINGS[signal].rank):
+                (hits, count), limit = each.rate(signal), getattr(limits, signal)
                 if hits - limit * count >= _MANY_FAULTS and wilson(hits, count, _SURELY)[0] > limit:
                     evidence = f"{signal}: {hits / count:.1%} of {count:,} {what}, above the limit of {limit:.1%}."
                     cause = Cause(at, MONITOR, signal.value, evidence)
@@ -160,14 +158,12 @@ class Rollout:
         cooling = max(
             (until for each, until in self._cooling.items() if city is None or each in (None, city)), default=0
         )
-        checks = judge(gate, figures, [alert.message for alert in self.alerts_of(city)], max(cooling - now, 0))
+        alerts = [alert.message for alert in self.alerts_of(city)]
+        checks = judge(gate, figures, alerts, max(cooling - now, 0), self._stateful)
         # A small city that plainly fails must not hide in the scenario's figures.
         for name, number in self.cities.items() if city is None and len(self.cities) > 1 else ():
             own = evidence.figures(number, now)
-            rates = [
-                check_rate(f"divergence in {name}", own.diverged, own.compared, gate.divergence),
-                check_rate(f"errors in {name}", own.errors, own.evaluated, gate.errors),
-            ]
+            rates = [check_rate(f"{signal} in {name}", *own.rate(signal), getattr(gate, signal)) for signal in RATES]
             checks += [check for check in rates if check.verdict == Verdict.FAIL]
         return checks
 

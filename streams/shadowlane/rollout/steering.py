@@ -1,18 +1,16 @@
 """What a mode means for one order."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import IntEnum
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import orjson
 from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.config.rollout import Mode, Toggle, minutes_of
 from shadowlane.config.scenario import Scenario
-from shadowlane.evaluation.compare import fingerprint
-from shadowlane.intake.paths import column
+from shadowlane.intake.paths import column, fingerprint
+from shadowlane.intake.zones import local_second
 
 LEASE_SECONDS = 30.0
 
@@ -26,8 +24,9 @@ class Route(IntEnum):
     HOLDOUT = 3
     LATE = 4
     FAILED = 5
-    SUGGESTED = 6
-    EXECUTED = 7
+    HARD_RULE = 6
+    SUGGESTED = 7
+    EXECUTED = 8
 
 
 class Plan(NamedTuple):
@@ -77,16 +76,17 @@ class Steering:
         if toggle.cities is not None and city not in toggle.cities:
             return False
         if toggle.hours is not None:
-            local = datetime.fromtimestamp(
-                time // 1000, ZoneInfo(scenario.timezone.get(city, scenario.timezone["default"]))
-            )
-            now = local.hour * 60 + local.minute
+            now = local_second(scenario.timezone, time, city) % 86_400 // 60
             if not any(a <= now < b if a <= b else not b <= now < a for a, b in map(minutes_of, toggle.hours)):
                 return False
         event = [orjson.loads(payload)] if toggle.cohort else []
         return all(
             fingerprint(column(event, [path])[0]) in map(fingerprint, values) for path, values in toggle.cohort.items()
         )
+
+
+def decision_id(time: int, key: int) -> str:
+    return f"{time:012x}{key:016x}"
 
 
 def execution(time: int, key: int, order_id: str, plan: Plan, production: Any, choice: Any) -> bytes:
@@ -99,7 +99,7 @@ def execution(time: int, key: int, order_id: str, plan: Plan, production: Any, c
             "suggestion": choice if plan.route == Route.SUGGESTED else None,
             "mode": plan.mode,
             "route": plan.route.name.lower(),
-            "decision_id": f"{time:012x}{key:016x}",
+            "decision_id": decision_id(time, key),
             "order_id": order_id,
         }
     )

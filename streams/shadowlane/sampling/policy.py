@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from shadowlane.config.base import Section, Text, mistake
+from shadowlane.config.expression import Expression
 from shadowlane.config.loader import Document
 from shadowlane.config.units import Share
 
@@ -14,7 +15,7 @@ _DEFAULT = "contracts/sampling.v1.yaml"
 
 
 class Anomalous(Section):
-    """High entropy, a divergence or an agent error. All are kept."""
+    """High entropy, a divergence, an agent error, or a breach or violation by the agent. All are kept."""
 
     entropy_above: float = Field(ge=0, le=1)
 
@@ -25,6 +26,8 @@ class Borderline(Section):
     entropy_from: float = Field(ge=0, le=1)
     keep: Share
     important_segments: tuple[Text, ...] = ()
+    important: Expression | None = None
+    """A condition on the event that also makes a decision important."""
     keep_important: Share = 1.0
 
 

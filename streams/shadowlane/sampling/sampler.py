@@ -1,6 +1,6 @@
 """Applies a share or a policy to a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -39,6 +39,7 @@ def draw_audits(
     cities: Sequence[str],
     segments: Sequence[str],
     high_slices: Sequence[tuple[str | None, str | None]],
+    is_important: Callable[[int], bool] | None = None,
 ) -> Sample:
     """`wrong` marks the decisions that are anomalous whatever their entropy."""
     high = entropy > policy.anomalous.entropy_above
@@ -46,9 +47,10 @@ def draw_audits(
     classes[entropy >= policy.borderline.entropy_from] = AuditClass.BORDERLINE
     classes[high | wrong] = AuditClass.ANOMALOUS
     shares = np.array([0, policy.routine.keep, policy.borderline.keep, 1])[classes]
-    important = policy.borderline.important_segments
     borderline = np.flatnonzero(classes == AuditClass.BORDERLINE).tolist()
-    shares[[i for i in borderline if segments[i] in important]] = policy.borderline.keep_important
+    named = policy.borderline.important_segments
+    important = [i for i in borderline if segments[i] in named or (is_important and is_important(i))]
+    shares[important] = policy.borderline.keep_important
     if places := set(high_slices):
         inside = np.array(
             [

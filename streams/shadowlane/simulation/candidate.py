@@ -1,9 +1,10 @@
-"""The candidate agent for simulated traffic: production's costs, a few ideas of its own, and doubt."""
+"""The candidate agents for simulated traffic: production's costs, a few ideas of its own, and doubt."""
 
 import math
+from datetime import datetime
 from typing import Any
 
-from shadowlane.simulation.production import TRUCKS, VANS, handicaps
+from shadowlane.simulation.production import TRUCKS, VANS, handicaps, price
 
 STABLE_RANKER, REGRESSED_RANKER = "r41", "r42"
 _ETA_WEIGHT = 1.005  # a little keener on a quick pickup than production is
@@ -36,5 +37,14 @@ def decide(event: dict[str, Any]) -> dict[str, Any]:
     choice = min(costs, key=costs.__getitem__)
     odds = {name: math.exp((costs[choice] - cost) / doubt) for name, cost in costs.items()}
     total = sum(odds.values())
-    answer = {"choice": choice, "weights": {name: round(100 * odd / total, 1) for name, odd in odds.items()}}
+    answer: dict[str, Any] = {"choice": choice}
+    answer["weights"] = {name: round(100 * odd / total, 1) for name, odd in odds.items()}
+    if event["driver"]["status"] == "idle":
+        driver = {"entity": "driver", "id": event["driver"]["id"]}
+        answer["actions"] = [driver | {"from": "idle", "to": "accepting"}, driver | {"event": "push_notification"}]
     return {**answer, "reasons": reasons} if reasons else answer
+
+
+def quote(event: dict[str, Any]) -> dict[str, Any]:
+    """A pricing agent with one fault: it forgets the gold drivers' discount on large items."""
+    return {"choice": {"fee": price(event, datetime.fromisoformat(event["decided_at"]).hour, gold_discount=False)}}

@@ -5,7 +5,7 @@ scenarios:
   dispatch:
     topic: orders                 # read by `shadowlane run` once the file has a `kafka:` section
     start: earliest
-    fields:                       # dotted paths into the event
+    fields: &fields               # dotted paths into the event
       id: order.id                # comes again when the address changes
       event_id: meta.uuid
       time: decided_at
@@ -18,5 +18,17 @@ scenarios:
       version: "2.3"
     hide: [dispatch.fee]          # the rest of what production decided
     options: [pool_A, pool_B, pool_C]
+    contracts: [contracts/dispatch, contracts/states]
+    state:
+      driver: {field: driver.status, id: driver.id}      # or a service's `url`, or a `topic`
     rollout:
       auto_promote: true          # without it, promotion takes an operator
+
+  pricing:
+    topic: orders
+    start: earliest
+    fields: {<<: *fields, production: dispatch}
+    timezone: Asia/Shanghai
+    agent: {python: "shadowlane.simulation.candidate:quote", version: "0.9", sample: 25%}
+    compare: {only: [fee]}
+    contracts: [contracts/pricing]

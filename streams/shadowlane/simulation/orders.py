@@ -8,7 +8,6 @@ from shadowlane.simulation.cities import City
 _TYPES = ("standard",) * 34 + ("express",) * 10 + ("moving",) * 5 + ("government",)
 _ACCOUNTS = ("personal",) * 13 + ("corporate",) * 4 + ("prepaid",) * 2 + ("vip",)
 _PLACES = ("residential", "residential", "commercial", "industrial")
-_CHARGED_KG_PER_M3 = 200
 
 
 def draw_goods(order_id: str, random: Random) -> dict[str, Any]:
@@ -28,9 +27,7 @@ def draw_goods(order_id: str, random: Random) -> dict[str, Any]:
 def draw_route(goods: dict[str, Any], city: City, random: Random) -> tuple[dict[str, Any], dict[str, Any]]:
     """The order, now with a distance and a base fee, and its pickup location."""
     distance = round(1 + min(random.expovariate(1 / 9), 59), 1)
-    # Light, bulky goods are charged by the room that they take.
-    charged_kg = max(goods["weight_kg"], goods["volume_m3"] * _CHARGED_KG_PER_M3)
-    base_fee = round(30 + 4 * max(distance - 5, 0) + 0.05 * charged_kg)
+    base_fee = round(30 + 4 * max(distance - 5, 0) + 0.05 * goods["weight_kg"])
     place = "urban_village" if random.random() < city.urban_villages else random.choice(_PLACES)
     order = {**goods, "distance_km": distance, "base_fee": base_fee}
     return order, {"district": random.choice(city.districts), "type": place}

@@ -10,6 +10,7 @@ from shadowlane.config.service import Config
 from shadowlane.errors import UsageError
 from shadowlane.evaluation.chunk import DECISIONS
 from shadowlane.store.connection import Store
+from shadowlane.store.query import Reader
 from shadowlane.store.writer import LIVE, TABLES, Run
 
 _PAGE = 250_000
@@ -21,7 +22,7 @@ def scope(run: Run, scenario: str) -> dict[str, Any]:
     return {"run": run.name, "generation": run.generation, "scenario": scenario}
 
 
-def run_names(store: Store) -> set[str]:
+def run_names(store: Store | Reader) -> set[str]:
     return {row["run"] for row in store.rows("SELECT run FROM runs")}
 
 
@@ -38,7 +39,7 @@ def sweep(store: Store, run: Run) -> None:
     """Drops what no view shows: runs that were replaced, and replays that never finished."""
     # On a server, an unlisted generation may be someone else's replay in progress.
     stale = run.generation if store.embedded else run.generation - _ABANDONED_AFTER_US
-    for table in TABLES.values():
+    for table in set(TABLES.values()):
         unlisted = store.rows(
             """SELECT DISTINCT _partition_id AS id FROM {table:Identifier}
                WHERE generation NOT IN (SELECT generation FROM runs)

@@ -22,6 +22,17 @@ SELECT
     CAST((
         countIf(audit_class = 'routine'), countIf(audit_class = 'borderline'), countIf(audit_class = 'anomalous')
     ), 'Tuple(routine UInt64, borderline UInt64, anomalous UInt64)') AS audited,
+    CAST((countIf(agent_breach), countIf(production_breach)), 'Tuple(agent UInt64, production UInt64)')
+        AS rule_breaches,
+    countIf(d.ruled) AS ruled,
+    countIf(d.rule_unknown) AS rule_unknown,
+    countIf(conflict) AS rule_conflicts,
+    countIf(d.out_of_bounds) AS out_of_bounds,
+    countIf(d.uncovered) AS uncovered,
+    countIf(d.acted) AS acted,
+    countIf(state_violation) AS state_violations,
+    countIf(d.state_unknown) AS state_unknown,
+    any(d.contracts) AS contracts,
     quantileBFloat16(0.5)(latency_ms) AS latency_p50_ms,
     quantileBFloat16(0.99)(latency_ms) AS latency_p99_ms,
     toUnixTimestamp64Milli(minOrNull(time)) AS first_time,
@@ -40,6 +51,13 @@ FROM windows AS w WHERE {_OF_RUN} GROUP BY name ORDER BY diverged DESC, evaluate
 _DIFF_FIELDS = f"""
 SELECT arrayJoin(diff_fields) AS field, count() AS count
 FROM decisions WHERE {_OF_RUN} GROUP BY field ORDER BY count DESC, field LIMIT {_LISTED}"""
+
+_FINDINGS = f"""
+SELECT kind, side, contract, count() AS count, sum(f.difference) AS difference,
+       argMin(f.detail, order_id) AS detail, min(order_id) AS example
+FROM findings AS f WHERE {_OF_RUN} GROUP BY kind, side, contract ORDER BY count DESC, kind, contract, side
+LIMIT {_LISTED} BY kind"""
+_FOUND = ("rule_unknown", "rule_conflicts", "out_of_bounds", "state_violations", "state_unknown")
 
 # Every agent error has an audit.
 _ERRORS = f"""
@@ -76,7 +94,9 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
     figures = rows(f"SELECT {', '.join(_FATES)} FROM totals WHERE {_OF_RUN}")[0] | rows(_DECISIONS)[0]
     for end in ("first_time", "last_time"):
         figures[end] = figures[end] and _iso(figures[end])
+    found = any(figures["rule_breaches"].values()) or any(figures[key] for key in _FOUND)
     return figures | {
+        "findings": rows(_FINDINGS) if found else [],
         "alerts": rows(_ALERTS),
         "mode_changes": rows(_MODE_CHANGES),
         "cities": rows(_BREAKDOWN, by="city"),

@@ -14,6 +14,8 @@ from shadowlane.store.connection import Store
 
 TABLES = {
     "decisions": "decision_rows",
+    "amendments": "decision_rows",
+    "contracts": "contract_rows",
     "audits": "audit_rows",
     "dead_letters": "dead_letter_rows",
     "windows": "window_rows",
@@ -85,7 +87,7 @@ class Writer:
         if kind == "audits":
             hot_days = np.where(rows["high_entropy"].to_numpy(), max(keep.hot_high_entropy, keep.hot), keep.hot)
             values |= {"hot_days": hot_days, "warm_days": keep.warm, "held": self._archiving}
-        else:
+        elif kind != "contracts":
             values |= {"warm_days": keep.warm} if kind == "dead_letters" else {"cold_days": keep.cold}
         stamps = build_table(pa.schema({name: _STAMPS[name] for name in values}), len(rows), values)
         return dict(zip(values, stamps.columns, strict=True))

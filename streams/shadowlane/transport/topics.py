@@ -26,6 +26,8 @@ class Topic(StrEnum):
     """From the monitor to the mirror and the API: modes, leases and replies."""
     EXECUTIONS = "executions"
     """From the mirror to the user's executor."""
+    COMPENSATIONS = "compensations"
+    """To whoever undoes an executed action that was a violation."""
     CHECKPOINTS = "checkpoints"
     """The monitor's changelog."""
 

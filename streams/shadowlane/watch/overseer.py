@@ -60,6 +60,10 @@ class Overseer:
             self._count_gathered()
             self.monitor.add(positions, decisions)
 
+    def amend(self, decisions: pa.Table) -> None:
+        self.changed = True
+        self.monitor.amend(decisions)
+
     def _count_gathered(self) -> None:
         if self._gathered:
             self.monitor.add(*(pa.concat_tables(each).combine_chunks() for each in zip(*self._gathered, strict=True)))

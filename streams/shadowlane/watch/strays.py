@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from shadowlane.baselines.tree import MAX_NODES
-from shadowlane.rollout.evidence import Figures
+from shadowlane.rollout.evidence import COUNTS, Figures
 
-_COUNTS = ("compared", "diverged", "evaluated", "agent_errors")
 _FADING = 0.95
 
 
@@ -19,10 +18,10 @@ class Strays:
     counts: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, windows: pa.Table) -> None:
-        for row in windows.select(["city", *_COUNTS]).to_pylist():
+        for row in windows.select(["city", *COUNTS]).to_pylist():
             if row["city"] in self.counts or len(self.counts) < MAX_NODES:
-                before = self.counts.get(row["city"], [0.0] * len(_COUNTS))
-                self.counts[row["city"]] = [count + row[name] for count, name in zip(before, _COUNTS, strict=True)]
+                before = self.counts.get(row["city"], [0.0] * len(COUNTS))
+                self.counts[row["city"]] = [count + row[name] for count, name in zip(before, COUNTS, strict=True)]
 
     def forget(self, city: str | None) -> None:
         self.counts = {name: counts for name, counts in self.counts.items() if city not in (None, name)}
@@ -31,7 +30,7 @@ class Strays:
         """Each city's figures, once a minute."""
         if minute <= self.minute:
             return {}
-        figures = {city: Figures(0, *map(round, counts)) for city, counts in self.counts.items()}
+        figures = {city: Figures.of(0, counts) for city, counts in self.counts.items()}
         self.minute = minute
         self.counts = {city: [n * _FADING for n in counts] for city, counts in self.counts.items() if max(counts) >= 1}
         return figures

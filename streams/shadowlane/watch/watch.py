@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 from shadowlane.alerts.alert import Alert
 from shadowlane.alerts.detector import Detector, Memory
 from shadowlane.baselines.baseline import Baseline
-from shadowlane.baselines.channels import DIVERGENCE, ERRORS, MAX_OPTIONS, Channels, Signal
+from shadowlane.baselines.channels import LEARNED, MAX_OPTIONS, RATES, Channels, Signal
 from shadowlane.baselines.history import resized
-from shadowlane.baselines.rows import Rows, to_rows
+from shadowlane.baselines.rows import UNKNOWNS, Rows, to_rows
 from shadowlane.baselines.tree import Tree
 from shadowlane.config.rollout import Toggle
 from shadowlane.config.scenario import EventOptions, Scenario
@@ -55,7 +55,7 @@ class Watch:
         self.memory = _MEMORY.validate_python(notes)
         options, limits = scenario.options, scenario.alerts.limits
         tracked = MAX_OPTIONS * bool(options.group) if isinstance(options, EventOptions) else len(options or ())
-        channels = Channels(tracked, {Signal.DIVERGENCE: limits.divergence, Signal.ERRORS: limits.errors})
+        channels = Channels(tracked, {signal: getattr(limits, signal) for signal in RATES})
         recent = Rows.empty(len(channels)).arrays()
         recent |= {name: arrays[name] for name in recent if name in arrays}
         for name in ("count", "total"):  # the config may now have more options, or fewer
@@ -65,7 +65,7 @@ class Watch:
         budget = scenario.alerts.false_alerts
         self.detector = Detector(tree, channels, learned, budget, self.memory.detector, Rows(**recent))
         self.obsolete = self.detector.drop_lost_channels()
-        self.rollout = Rollout(scenario.rollout, self.memory.rollout, arrays, self.detector.open_alerts())
+        self.rollout = Rollout(scenario, self.memory.rollout, arrays, self.detector.open_alerts())
 
     @property
     def now(self) -> int:
@@ -110,7 +110,8 @@ class Watch:
         )
 
         city = rollout.numbers([city for city, _ in detector.tree.places])[rows.node]
-        counts = np.column_stack([each[:, k] for k in (DIVERGENCE, ERRORS) for each in (rows.count, rows.total)])
+        rates = [each[:, k] for k in LEARNED[1:] for each in (rows.count, rows.total)]
+        counts = np.column_stack([*rates, rows.extra[:, UNKNOWNS]])
         changes: list[Change] = []
         counted, limits = 0, self._scenario.alerts.limits
         for minute in sorted({*news, *versions, *promotions, *reviews, self.now}):

@@ -115,6 +115,16 @@ class Monitor:
                 progress.newest[lane], progress.moved_at[lane] = newest, None
                 progress.idle_at.pop(lane, None)
 
+    def amend(self, decisions: pa.Table) -> None:
+        """Counts checks that came after their decisions. If that window has closed, they go in the first open one."""
+        if repeats := self.keys.repeats(~decisions["key"].to_numpy()):
+            decisions = decisions.take(np.delete(np.arange(len(decisions)), repeats))
+        times = milliseconds(decisions["time"])
+        future = times > milliseconds(decisions["evaluated_at"]) + _CLOCK_SKEW
+        timing = np.where(future, Timing.FUTURE, Timing.ON_TIME).astype(np.int8)
+        if len(decisions):
+            self._windows.amend(decisions, np.maximum(times, self._progress.closed_until), timing)
+
     def mark(self, mark: Mark) -> dict[str, pa.Table]:
         """Closes what the slowest lane has passed. Returns the new rows, if any, by kind."""
         progress = self._progress

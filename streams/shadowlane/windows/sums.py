@@ -1,13 +1,15 @@
 """Exact sums for each minute, city and segment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shadowlane.contracts.findings import Checks
 from shadowlane.evaluation.chunk import STAMP, TIME, Fate, build_table
 
 MINUTE = 60_000
@@ -21,6 +23,15 @@ class Timing(IntEnum):
     """It was dated after it was evaluated, so waiting for its window could take for ever."""
 
 
+CHECK_SUMS = {
+    "ruled": Checks.RULED,
+    "breaches": Checks.AGENT_BREACH,
+    "rule_unknown": Checks.RULE_UNKNOWN,
+    "acted": Checks.ACTED,
+    "violations": Checks.VIOLATION,
+    "state_unknown": Checks.STATE_UNKNOWN,
+}
+AMENDED = ("acted", "violations", "state_unknown")
 _SLICE = pa.schema({"minute": TIME, "city": pa.string(), "segment": pa.string(), "timing": pa.int8()})
 _KEYS = pa.schema([*_SLICE, ("choice_group", pa.string()), ("agent_version", pa.string())])
 _SUMS = pa.schema(
@@ -36,6 +47,7 @@ _SUMS = pa.schema(
         "latency_count": pa.int64(),
         "latency_sum_us": pa.int64(),
     }
+    | dict.fromkeys(CHECK_SUMS, pa.int64())
 )
 OPEN = pa.schema(
     [*_KEYS, *_SUMS, ("entropy_cubes", pa.float64()), ("entropy_fourths", pa.float64()), ("reasoned", pa.int64())]
@@ -46,7 +58,7 @@ TALLIES = pa.schema({"closed_at": STAMP} | {fate.name.lower(): pa.int64() for fa
 
 SUMMED_COLUMNS = (
     *("time", "city", "segment", "choice_group", "agent_version"),
-    *("error", "compared", "diverged", "near_tie", "entropy", "reasoned", "latency_us"),
+    *("error", "compared", "diverged", "near_tie", "entropy", "reasoned", "latency_us", "checks"),
 )
 """What `Windows.add` reads of a decision."""
 
@@ -98,16 +110,33 @@ class Windows:
             "latency_sum_us": latency.fill_null(0),
         }
         columns = {name: values.cast(pa.int64()) for name, values in counts.items()} | {
-            "minute": milliseconds(decisions["time"]) // MINUTE * MINUTE,
-            **{name: decisions[name] for name in ("city", "segment", "choice_group", "agent_version")},
-            "timing": timing,
             "evaluated": 1,
             "entropy_sum": entropy,
             "entropy_squares": (squares := entropy * entropy),
             "entropy_cubes": squares * entropy,
             "entropy_fourths": squares * squares,
         }
-        self._added.append(build_table(OPEN, len(decisions), columns))
+        self._append(decisions, milliseconds(decisions["time"]), timing, columns, CHECK_SUMS)
+
+    def amend(self, decisions: pa.Table, times: npt.NDArray[np.int64], timing: npt.NDArray[np.int8]) -> None:
+        """Counts only the checks of their actions."""
+        self._append(decisions, times, timing, dict.fromkeys(OPEN.names[len(_KEYS) :], 0), AMENDED)
+
+    def _append(
+        self,
+        decisions: pa.Table,
+        times: npt.NDArray[np.int64],
+        timing: Any,
+        sums: dict[str, Any],
+        checked: Iterable[str],
+    ) -> None:
+        checks = decisions["checks"].to_numpy()
+        sums |= {
+            name: (checks & CHECK_SUMS[name].value > 0).astype(np.int64) if checks.any() else 0 for name in checked
+        }
+        keys = {name: decisions[name] for name in ("city", "segment", "choice_group", "agent_version")}
+        keys |= {"minute": times // MINUTE * MINUTE, "timing": timing}
+        self._added.append(build_table(OPEN, len(decisions), keys | sums))
         if sum(map(len, self._added)) > max(_UNSUMMED_ROWS, len(self._summed)):
             self.rows()
 

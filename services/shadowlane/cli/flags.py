@@ -1,0 +1,46 @@
+"""The flags that commands share, and how each command begins."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from shadowlane.errors import UsageError
+
+if TYPE_CHECKING:
+    from shadowlane.cli.output import Output
+    from shadowlane.config.service import Config
+
+PATH = click.Path(path_type=Path)
+config_flag = click.option(
+    "-c", "--config", type=PATH, metavar="FILE", help="The config file.  [default: shadowlane.yaml]"
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+city_flag = click.option("--city", metavar="NAME", help="Only this city.")
+url_flag = click.option("--url", help="The service's address.  [default: from api.listen]")
+scenario_flag = click.option("--scenario", metavar="NAME", help="Only this scenario.")
+
+
+def begin(as_json: bool, service: bool = False) -> "Output":
+    from shadowlane.cli.output import Output
+    from shadowlane.runtime.logs import start_logging
+
+    start_logging(service)
+    return Output(as_json)
+
+
+def load_config(path: Path | None) -> "Config":
+    from shadowlane.config.service import Config
+
+    default = Path("shadowlane.yaml")
+    if path is None and not default.exists():
+        raise UsageError("there is no shadowlane.yaml here; name a config with -c, or try `shadowlane demo`")
+    return Config.load(path or default)
+
+
+def parsed(flag: str, parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}") from None

@@ -1,0 +1,43 @@
+"""The kinds of name that a config holds: paths, functions, topics and headers."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+
+from shadowlane.config.base import Text, listed
+
+
+def _check_path(path: str) -> str:
+    if not all(path.split(".")):
+        raise ValueError(f"{path!r} is not a path; write keys joined by dots, such as order.id")
+    return path
+
+
+def _check_function(target: str) -> str:
+    if not re.fullmatch(r"[\w.]+:[\w.]+", target) or ".py:" in target:
+        raise ValueError(f"{target!r} is not module:function; for decide() in my_agent.py, write my_agent:decide")
+    return target
+
+
+def _check_header(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise ValueError("a header's name holds only letters, digits, - and _")
+    return name
+
+
+def _check_header_value(value: SecretStr) -> SecretStr:
+    if not value.get_secret_value().isprintable():
+        raise ValueError("a header's value must be one line of printable text")
+    return value
+
+
+FieldPath = Annotated[Text, AfterValidator(_check_path)]
+Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Function = Annotated[str, AfterValidator(_check_function)]
+TopicName = Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+Headers = dict[Annotated[str, AfterValidator(_check_header)], Annotated[SecretStr, AfterValidator(_check_header_value)]]
+
+
+def revealed(headers: Headers) -> dict[str, str]:
+    return {name: value.get_secret_value() for name, value in headers.items()}

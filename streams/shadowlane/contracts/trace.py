@@ -1,0 +1,70 @@
+"""The steps that the rules took, as rule text with the values filled in."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from shadowlane.contracts.findings import as_json
+from shadowlane.contracts.rule import Assignment, Branch, Effect, Rule
+from shadowlane.expressions.nodes import Node
+from shadowlane.expressions.printer import as_text, spelled
+from shadowlane.expressions.values import calendar
+
+_LONGEST_VALUE = 80
+_LONGEST_LINE = 2000
+_SLOT = "\0"
+"""No name or printed constant holds one."""
+
+
+def _shown(value: Any) -> str:
+    text = as_json(round(value, 9) if type(value) is float else value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+
+
+_SHOW: dict[str, Callable[[Any], str]] = {
+    "local.time": lambda second: f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}",
+    "local.date": lambda day: calendar(day).isoformat(),
+}
+
+
+class Tracer:
+    def __init__(self, rules: Sequence[Rule], steps: Iterable[tuple[int, Effect | None, list[str]]]) -> None:
+        self._steps = [
+            (_template(rules[k], effect, names), [_outcome(effect), *(_SHOW.get(name, _shown) for name in names)])
+            for k, effect, names in steps
+        ]
+
+    def text(self, taken: Iterable[tuple[Any, ...]]) -> str:
+        lines = []
+        for number, *values in taken:
+            template, shows = self._steps[number]
+            lines.append(template.format(*[show(value) for show, value in zip(shows, values, strict=True)]))
+        return "\n".join(lines)
+
+
+def _outcome(effect: Effect | None) -> Callable[[Any], str]:
+    if isinstance(effect, Assignment):
+        return lambda value: "unknown" if value is None else _shown(value)
+    words = ("yes", "no") if isinstance(effect, Branch) else ("kept", "breached")
+    return {True: words[0], False: words[1], None: "unknown"}.__getitem__
+
+
+def _template(rule: Rule, effect: Effect | None, names: list[str]) -> str:
+    """For `str.format`: the step's outcome, and then the value of each name."""
+
+    def annotated(node: Node) -> str:
+        text = as_text(node, lambda path: f"{spelled(path)} {_SLOT}{names.index(path) + 1}{_SLOT}")
+        pieces = text[:_LONGEST_LINE].split(_SLOT)
+        slots = [f"‹{{{piece}}}›" if i % 2 else _literal(piece) for i, piece in enumerate(pieces[:-1])]
+        return "".join(slots) + _literal(pieces[-1]) * (len(pieces) % 2) + "…" * (len(text) > _LONGEST_LINE)
+
+    if isinstance(effect, Assignment):
+        return f"  THEN {_literal(spelled(effect.target))} = {annotated(effect.value)}  → {{0}}"
+    if effect:
+        return f"  {'IF' if isinstance(effect, Branch) else 'REQUIRE'} {annotated(effect.condition)}  → {{0}}"
+    head = _literal(f"{'HARD ' * rule.hard}RULE {rule.name} VERSION {rule.version}  # {rule.where}")
+    clauses = (("WHEN", rule.when), ("UNLESS", rule.unless))
+    return "\n".join([head, *(f"  {word} {annotated(node)}" for word, node in clauses if node)])
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

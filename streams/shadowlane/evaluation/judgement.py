@@ -1,0 +1,139 @@
+"""Holds both sides of a batch to the contracts.
+
+Production's decisions are ruled on at admission, while the events are at hand. Where the agent chose the same, that
+ruling is its own too, so only the rest of the events are decoded again.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from shadowlane.contracts.findings import AGENT, BOTH, PRODUCTION, Checks, Finding, Found, findings_column
+from shadowlane.evaluation.admission import Admitted
+from shadowlane.evaluation.answers import Answers, cited_rules
+from shadowlane.intake.zones import local_second
+
+if TYPE_CHECKING:
+    from shadowlane.contracts.rulebook import Marks, Ruling
+    from shadowlane.evaluation.contracts import Contracts
+
+States = Mapping[int, Sequence[Finding] | None]
+"""By row, for each answer with actions: what the validator found, or None when it is still to check them."""
+
+UNCHECKED = {"contracts": "", "checks": 0, "rules": (), "rule_effects": (), "production_rules": (), "findings": ()}
+_BITS = {
+    Found.UNKNOWN: Checks.RULE_UNKNOWN,
+    Found.CONFLICT: Checks.CONFLICT,
+    Found.OUT_OF_BOUNDS: Checks.OUT_OF_BOUNDS,
+    Found.VIOLATION: Checks.VIOLATION,
+    Found.STATE_UNKNOWN: Checks.STATE_UNKNOWN,
+}
+_BREACH_BITS = {AGENT: Checks.AGENT_BREACH, PRODUCTION: Checks.PRODUCTION_BREACH}
+_BREACH_BITS[BOTH] = Checks.AGENT_BREACH | Checks.PRODUCTION_BREACH
+
+
+class Judgement:
+    def __init__(
+        self, contracts: "Contracts", admitted: Admitted, answers: Answers, unlike: Sequence[int], states: States
+    ) -> None:
+        """`unlike` lists the rows where the two sides are not the very same JSON."""
+        self._contracts, self._admitted, self._answers = contracts, admitted, answers
+        self.checks = np.zeros(len(admitted.keys), np.uint16)
+        self._findings = defaultdict[int, list[tuple[str, Finding]]](list)
+        self._marks = self._production_marks = admitted.marks
+        alike, choices = contracts.rulebook.cannot_tell_apart, answers.choices
+        self._unlike = {i for i in unlike if i in admitted.rulings or not alike(choices[i], admitted.production[i])}
+        if contracts.snapshot.rules:
+            self._apply_rules()
+        self._apply_states({row: found for row, found in states.items() if row not in answers.failures})
+        for row, findings in self._findings.items():
+            bits = 0
+            for side, finding in findings:
+                bits |= _BITS.get(finding.kind) or _BREACH_BITS[side]
+            self.checks[row] |= int(bits)
+
+    def columns(self) -> dict[str, Any]:
+        columns = UNCHECKED | {"contracts": self._contracts.snapshot.id, "checks": self.checks}
+        if self._findings:
+            columns["findings"] = findings_column(len(self.checks), self._findings)
+        if self._marks:
+            columns["rules"], columns["rule_effects"] = self._matched(self._marks)
+            same = self._marks is self._production_marks
+            columns["production_rules"] = columns["rules"] if same else self._matched(self._production_marks)[0]
+        return columns
+
+    def trace(self, row: int, zones: Mapping[str, str]) -> str:
+        """The agent's side, and production's where that reads otherwise."""
+        admitted, contracts = self._admitted, self._contracts
+        if not contracts.snapshot.rules:
+            return ""
+        event, second = admitted.event(row), local_second(zones, admitted.times[row], admitted.cities[row])
+        sides = [self._answers.choices[row], admitted.production[row]][: 1 + (row in self._unlike)]
+        sides = [side for side in sides if side is not None]
+        chosen = contracts.chosen([event] * len(sides), sides)
+        texts = [contracts.rulebook.trace(event, second, *side) for side in zip(sides, chosen, strict=True)]
+        return "\n\n# For production's decision:\n".join(dict.fromkeys(texts))
+
+    def _apply_rules(self) -> None:
+        admitted, answers, checks = self._admitted, self._answers, self.checks
+        rulings = {row: ruling for row, ruling in admitted.rulings.items() if row not in self._unlike}
+        for row, ruling in rulings.items():
+            self._note(row, BOTH, ruling)
+
+        own = [row for row in self._unlike if row not in answers.failures]
+        marks, found = self._contracts.rule_on(
+            list(map(admitted.event, own)),
+            [admitted.times[row] for row in own],
+            [admitted.cities[row] for row in own],
+            [answers.choices[row] for row in own],
+        )
+        for i, ruling in found.items():
+            self._note(own[i], AGENT, ruling)
+            rulings[own[i]] = ruling
+        for row in self._unlike & admitted.rulings.keys():
+            self._note(row, PRODUCTION, admitted.rulings[row])
+        if changed := {row: each for row, each in zip(own, marks, strict=True) if each != admitted.marks[row]}:
+            self._marks = [changed.get(row, each) for row, each in enumerate(admitted.marks)]
+
+        checks[:] |= Checks.RULED.value
+        unknown = {row for row, each in rulings.items() if any(f.kind == Found.UNKNOWN for f in each.findings)}
+        if not all(self._marks):
+            bare = {row for row, each in enumerate(self._marks) if not each} - unknown - answers.failures.keys()
+            checks[list(bare)] |= Checks.UNCOVERED.value
+        checks[[row for row in answers.failures if admitted.production[row] is None]] = 0
+        for row, cited in enumerate(answers.cited):
+            if cited and row not in answers.failures:
+                self._check_citations(row, cited_rules(cited), rulings.get(row))
+
+    def _note(self, row: int, side: str, ruling: "Ruling") -> None:
+        self._findings[row] += [(side, finding) for finding in ruling.findings]
+        if ruling.blocked and side != PRODUCTION:
+            self.checks[row] |= Checks.BLOCKED.value
+
+    def _check_citations(self, row: int, cited: list[str], ruling: "Ruling | None") -> None:
+        rules = self._contracts.snapshot.rules
+        possible = {rules[int(k)].name for k in self._marks[row][::2]}
+        possible.update(each.contract for each in (ruling.findings if ruling else ()) if each.kind == Found.UNKNOWN)
+        for name in dict.fromkeys(name for name in cited if name not in possible):
+            why = "it did not match" if any(rule.name == name for rule in rules) else "there is no such rule"
+            self._findings[row].append((AGENT, Finding(Found.OUT_OF_BOUNDS, name, detail=why)))
+
+    def _apply_states(self, states: States) -> None:
+        self.checks[[row for row, found in states.items() if found is not None]] |= Checks.ACTED.value
+        for row, found in states.items():
+            if found is None:
+                self.checks[row] |= Checks.PENDING.value
+            elif found:
+                self._findings[row][:0] = [(AGENT, finding) for finding in found]
+
+    def _matched(self, marks: Sequence["Marks"]) -> tuple[pa.Array, pa.Array]:
+        offsets = np.concatenate(
+            [[0], np.fromiter(map(len, marks), np.int32, len(marks)).cumsum() // 2], dtype=np.int32
+        )
+        flat = np.fromiter(chain.from_iterable(marks), np.float64, offsets[-1] * 2)
+        names = pa.array([rule.name for rule in self._contracts.snapshot.rules]).take(flat[::2].astype(np.int32))
+        return pa.ListArray.from_arrays(offsets, names), pa.ListArray.from_arrays(offsets, flat[1::2].copy())

@@ -1,0 +1,1 @@
+"""The one expression language: of rules, transition conditions, equivalence, importance and case assertions."""

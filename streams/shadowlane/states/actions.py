@@ -1,0 +1,146 @@
+"""Checks one answer's actions against the state machines. It does no I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from shadowlane.config.scenario import Scenario
+from shadowlane.contracts.findings import Finding, Found, as_json
+from shadowlane.contracts.machine import Machine
+from shadowlane.expressions.compiler import Condition, compile_condition
+from shadowlane.expressions.nodes import LOCAL, names
+from shadowlane.expressions.printer import as_text
+from shadowlane.intake.mapping import as_label
+from shadowlane.intake.paths import Event, value_at
+from shadowlane.states.event import EventState
+from shadowlane.states.record import Record
+
+MAX_ACTIONS = 100
+
+Entity = tuple[str, str]
+"""Its kind and its id."""
+Functions = Mapping[str, Callable[..., Any]]
+_Verdict = tuple[Found, str] | None
+
+
+class Checker:
+    """One entity's machine, compiled for a scenario."""
+
+    def __init__(self, entity: str, machine: Machine, scenario: Scenario, functions: Functions) -> None:
+        self.entity, self.states = entity, set(machine.states)
+        source = scenario.state.get(entity)
+        self.in_event = EventState(entity, scenario) if source and not source.remote else None
+        self._forbidden = {(s, e) for ban in machine.forbidden for s in machine.among(ban.state) for e in ban.event}
+        self._ways: defaultdict[tuple[str, str], list[tuple[Condition, str]]] = defaultdict(list)
+        self._free = set[tuple[str, str]]()
+        read: list[str] = []
+        for each in machine.transitions:
+            pairs = [(origin, each.to) for origin in machine.among(each.origins)]
+            if each.condition is None:
+                self._free.update(pairs)
+                continue
+            read += names(each.condition)
+            way = compile_condition(each.condition, functions), as_text(each.condition)
+            for pair in pairs:
+                self._ways[pair].append(way)
+        own = {path: path.removeprefix(f"{entity}.") for path in read if path.startswith(f"{entity}.")}
+        self._own = own | {path: path for path in read if source and path in source.ttl and path not in LOCAL}
+        state_field = source.state_field if source and source.remote else "status"
+        self.fields = tuple(dict.fromkeys([state_field, *self._own.values()]))
+        """What the machine reads of an entity; the first is its state."""
+
+    def verdict(
+        self, action: dict[str, Any], state: str | None, record: Record, event: Callable[[], Event], now: int
+    ) -> _Verdict:
+        """`state` is None when it is unknown. What is wrong in any state is a violation even then."""
+        origin, to, signal = action.get("from"), action.get("to"), action.get("event")
+        if to is None and signal is None:
+            return Found.STATE_UNKNOWN, "the action has neither `to` nor `event`"
+        origin = state if origin is None else _label(origin)
+        if state is not None and origin != state:
+            return Found.VIOLATION, f"it is {state}, not {origin}"
+        if origin is not None and signal is not None and (origin, _label(signal)) in self._forbidden:
+            return Found.VIOLATION, f"{_label(signal)} is forbidden in {origin}"
+        if to is not None and (pair := (origin or "", _label(to))) not in self._free:
+            if pair[1] not in self.states:
+                return Found.VIOLATION, f"there is no state {pair[1]}"
+            if origin is not None and (verdict := self._conditional(pair, action, record, event, now)):
+                return verdict
+        if state is None:
+            held = record if isinstance(record, str) else record.get(self.fields[0])
+            problem = "it has no state" if held is None else f"its state {as_json(held)} is not in the machine"
+            return Found.STATE_UNKNOWN, record if isinstance(record, str) else problem
+        return None
+
+    def _conditional(
+        self, pair: tuple[str, str], action: dict[str, Any], record: Record, event: Callable[[], Event], now: int
+    ) -> _Verdict:
+        def read(path: str) -> Any:
+            if path not in self._own:
+                found = value_at(action, path)
+                return value_at(event(), path) if found is None else found
+            if isinstance(record, str):
+                raise _UnreadableError
+            found = record.get(self._own[path])
+            if found is None and _label(value_at(event(), f"{self.entity}.id")) == _label(action.get("id")):
+                return value_at(event(), path)
+            return found
+
+        if not (ways := self._ways.get(pair)):
+            return Found.VIOLATION, f"there is no transition from {pair[0]} to {pair[1]}"
+        undecided = None
+        for condition, text in ways:
+            try:
+                held = condition(read, now)
+            except _UnreadableError:
+                return Found.STATE_UNKNOWN, str(record)
+            if held:
+                return None
+            undecided = text if held is None else undecided
+        if undecided:
+            return Found.STATE_UNKNOWN, f"the condition is unknown: {undecided}"
+        return Found.VIOLATION, f"the condition is false: {ways[0][1]}"
+
+
+class _UnreadableError(Exception):
+    """A condition needs a field of an entity that we know nothing of. It must not be taken for an absent one."""
+
+
+def check_actions(
+    actions: Any,
+    checkers: Mapping[str, Checker],
+    fetched: Callable[[Entity], Record],
+    event: Callable[[], Event],
+    now: int,
+) -> list[Finding]:
+    """An entity's later actions start from where its earlier ones leave it. Nothing else is changed."""
+    if type(actions) is not list or len(actions) > MAX_ACTIONS:
+        return [Finding(Found.STATE_UNKNOWN, "", detail=f"`actions` must be a list of up to {MAX_ACTIONS} objects")]
+    findings = []
+    known: dict[Entity, tuple[str | None, Record]] = {}
+    for action in actions:
+        entity = entity_of(action)
+        state: str | None = None
+        if checker := checkers.get(entity[0]):
+            if entity in known:
+                state, record = known[entity]
+            else:
+                in_event = checker.in_event
+                record = in_event.record(event(), entity[1], checker.fields) if in_event else fetched(entity)
+                if type(record) is not str and (label := _label(record.get(checker.fields[0]))) in checker.states:  # type: ignore[union-attr]
+                    state = label
+            verdict = checker.verdict(action, state, record, event, now)
+            known[entity] = state if (to := action.get("to")) is None else _label(to), record
+        else:
+            verdict = Found.STATE_UNKNOWN, "no state machine has this entity"
+        if verdict:
+            findings.append(Finding(verdict[0], *entity, as_json(state), as_json(action), None, verdict[1]))
+    return findings
+
+
+def entity_of(action: Any) -> Entity:
+    return (_label(action.get("entity")), _label(action.get("id"))) if type(action) is dict else ("", "")
+
+
+def _label(value: Any) -> str:
+    return value if type(value) is str else as_label(value) or ""

@@ -1,0 +1,127 @@
+"""State from a compacted topic. Each entity's last few changes are kept, so it is known as it was at an event."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+import orjson
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+from cachetools import LRUCache
+
+from shadowlane.config.service import Kafka
+from shadowlane.config.state import StateSource
+from shadowlane.intake.mapping import as_label
+from shadowlane.intake.paths import value_at
+from shadowlane.intake.times import TimeReader
+from shadowlane.states.record import History, Source, Traffic, Version
+from shadowlane.transport.consumer import new_consumer
+from shadowlane.transport.source import require_topic
+from shadowlane.transport.topics import kafka_errors, started
+
+log = logging.getLogger(__name__)
+
+_VERSIONS = 8
+_BEHIND = "the state topic is not read up to date"
+
+
+class StateTopic:
+    def __init__(
+        self, kafka: Kafka, config: StateSource, times: TimeReader, traffic: Traffic, service: Source | None
+    ) -> None:
+        self._kafka, self._config, self._times, self._traffic, self._service = kafka, config, times, traffic, service
+        # The messages' own bytes: they are smaller than objects, and serve whatever fields new contracts read.
+        self._changes: LRUCache[str, tuple[tuple[int, bytes], ...]] = LRUCache(config.capacity)
+        self._consumer: Any = None
+        self._stack, self._moved = AsyncExitStack(), asyncio.Condition()
+        self._positions: dict[TopicPartition, int] = {}
+        self._reader: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        """Returns once the topic has been read to its end."""
+        kafka, topic = self._kafka, str(self._config.topic)
+        partitions = [TopicPartition(topic, number) for number in range(await require_topic(kafka, topic))]
+        self._consumer = await self._stack.enter_async_context(started(new_consumer(kafka, None), kafka))
+        self._consumer.assign(partitions)
+        with kafka_errors(kafka):
+            ends = await self._consumer.end_offsets(partitions)
+        self._positions = dict.fromkeys(partitions, 0)
+        while self._short_of(ends):
+            await self._read()
+        self._reader = asyncio.create_task(self._follow())
+
+    async def close(self) -> None:
+        if self._reader:
+            self._reader.cancel()
+        await self._stack.aclose()
+        if self._service:
+            await self._service.close()
+
+    async def look_up(self, ids: Mapping[str, int], fields: Sequence[str]) -> tuple[dict[str, History], set[str]]:
+        if any(each not in self._changes for each in ids) and not self._service:
+            await self._catch_up()
+        absent = {each: count for each, count in ids.items() if each not in self._changes}
+        self._traffic.hits += sum(ids.values()) - sum(absent.values())
+        histories: dict[str, History] = {each: self.history(each, fields) or "the topic lacks it" for each in ids}
+        if absent and self._service:
+            histories |= (await self._service.look_up(absent, fields))[0]
+        else:
+            self._traffic.misses += sum(absent.values())
+        return histories, set(ids)
+
+    async def refetch(self, ids: Collection[str], fields: Sequence[str]) -> dict[str, History]:
+        await asyncio.sleep(self._config.lag)
+        if not await self._catch_up():
+            return dict.fromkeys(ids, _BEHIND)
+        histories: dict[str, History] = {each: found for each in ids if (found := self.history(each, fields))}
+        self._traffic.refetches += len(histories)
+        absent = [each for each in ids if each not in histories]
+        return histories | (
+            await self._service.refetch(absent, fields) if self._service else dict.fromkeys(absent, _BEHIND)
+        )
+
+    def history(self, entity_id: str, fields: Sequence[str]) -> list[Version]:
+        if self._reader and self._reader.done():
+            self._reader.result()  # our own bug crashes the process
+        changes = ((since, orjson.loads(value)) for since, value in self._changes.get(entity_id, ()))
+        return [(since, {field: value_at(record, field) for field in fields}) for since, record in changes]
+
+    def _short_of(self, ends: Mapping[TopicPartition, int]) -> bool:
+        return any(self._positions[partition] < end for partition, end in ends.items())
+
+    async def _catch_up(self) -> bool:
+        with suppress(TimeoutError, KafkaError):
+            async with asyncio.timeout(self._config.timeout):
+                ends = await self._consumer.end_offsets(list(self._positions))
+                async with self._moved:
+                    return await self._moved.wait_for(lambda: not self._short_of(ends))
+        return False
+
+    async def _follow(self) -> None:
+        while True:
+            await self._read()
+
+    async def _read(self) -> None:
+        for records in (await self._consumer.getmany(timeout_ms=200, max_records=2000)).values():
+            for record in records:
+                self._take(record)
+        self._positions = {partition: await self._consumer.position(partition) for partition in self._positions}
+        async with self._moved:
+            self._moved.notify_all()
+        await asyncio.sleep(0)
+
+    def _take(self, message: Any) -> None:
+        """A tombstone, or a record that cannot be read, leaves the entity without a state from then on."""
+        record, value = None, b"null"
+        try:
+            record, value = orjson.loads(message.value or value), message.value or value
+        except orjson.JSONDecodeError:
+            log.warning("%s holds records that are not JSON; their entities' states are unknown", message.topic)
+        named = self._config.id and as_label(value_at(record, self._config.id))
+        entity_id = named or (message.key or b"").decode(errors="replace")
+        as_of = value_at(record, "as_of")
+        since = (as_of is not None and self._times.one(as_of)) or message.timestamp
+        changes = sorted([*self._changes.get(entity_id, ()), (since, value)], key=lambda change: change[0])
+        self._changes[entity_id] = tuple(changes[-_VERSIONS:])

@@ -1,0 +1,123 @@
+"""Fetches the states that a batch's actions need, checks them, and makes sure of each violation."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from shadowlane.config.scenario import Scenario
+from shadowlane.config.service import Kafka
+from shadowlane.contracts.findings import Finding, Found
+from shadowlane.intake.paths import Event
+from shadowlane.intake.times import TimeReader
+from shadowlane.states.actions import MAX_ACTIONS, Checker, Entity, check_actions, entity_of
+from shadowlane.states.record import History, Record, Source, Traffic, record_at
+
+if TYPE_CHECKING:
+    from shadowlane.states.topic import StateTopic
+
+Verdicts = dict[int, list[Finding]]
+"""By row, for each decision that declared actions."""
+
+
+@dataclass(slots=True)
+class Claim:
+    """What one answer says that it does."""
+
+    actions: Any
+    payload: bytes
+    time: int
+    local_second: int
+    _event: Event | None = None
+
+    def event(self) -> Event:
+        if self._event is None:
+            self._event = orjson.loads(self.payload)
+        return self._event
+
+    def entities(self) -> Iterable[Entity]:
+        return dict.fromkeys(map(entity_of, self.actions[:MAX_ACTIONS] if type(self.actions) is list else ()))
+
+    def check(self, checkers: Mapping[str, Checker], fetched: Callable[[Entity], Record]) -> list[Finding]:
+        findings = check_actions(self.actions, checkers, fetched, self.event, self.local_second)
+        self._event = None
+        return findings
+
+
+class Validator:
+    """Call `open` on the event loop that will use it."""
+
+    def __init__(self, scenario: Scenario, kafka: Kafka | None) -> None:
+        self._scenario, self._kafka = scenario, kafka
+        self._sources: dict[str, Source] = {}
+        self.topics: dict[str, StateTopic] = {}
+        self.traffic = {entity: Traffic() for entity, source in scenario.state.items() if source.remote}
+
+    async def open(self) -> None:
+        """It may be called again after a failure."""
+        times = TimeReader(self._scenario.timezone, self._scenario.dates)
+        for entity, traffic in self.traffic.items():
+            config, source = self._scenario.state[entity], self._sources.pop(entity, None)
+            if source:
+                await source.close()
+            # Both clients are slow to import.
+            if config.url:
+                from shadowlane.states.service import StateService
+
+                self._sources[entity] = StateService(entity, config, times, traffic)
+            if config.topic and self._kafka:
+                from shadowlane.states.topic import StateTopic
+
+                topic = StateTopic(self._kafka, config, times, traffic, self._sources.get(entity))
+                self._sources[entity] = self.topics[entity] = topic
+                await topic.open()
+
+    async def close(self) -> None:
+        for source in self._sources.values():
+            await source.close()
+
+    async def validate(self, claims: Mapping[int, Claim], checkers: Mapping[str, Checker]) -> Verdicts:
+        if not (sources := {entity: source for entity, source in self._sources.items() if entity in checkers}):
+            return {row: claim.check(checkers, _nowhere) for row, claim in claims.items()}
+
+        wanted = defaultdict[str, Counter[str]](Counter)
+        for claim in claims.values():
+            for entity, entity_id in claim.entities():
+                if entity in sources and entity_id:
+                    wanted[entity][entity_id] += 1
+        results = await asyncio.gather(*(sources[e].look_up(ids, checkers[e].fields) for e, ids in wanted.items()))
+        histories = {entity: found for entity, (found, _) in zip(wanted, results, strict=True)}
+        aged = {entity: ids for entity, (_, ids) in zip(wanted, results, strict=True)}
+        verdicts = _check(claims, checkers, histories)
+
+        doubted = defaultdict[str, set[str]](set)
+        suspects = {}
+        for row, findings in verdicts.items():
+            for each in findings:
+                if each.kind == Found.VIOLATION and each.target in aged.get(each.contract, ()):
+                    doubted[each.contract].add(each.target)
+                    suspects[row] = claims[row]
+        fresh = await asyncio.gather(*(sources[e].refetch(ids, checkers[e].fields) for e, ids in doubted.items()))
+        for entity, found in zip(doubted, fresh, strict=True):
+            histories[entity] |= found
+        return verdicts | _check(suspects, checkers, histories)
+
+
+def _nowhere(entity: Entity) -> Record:
+    return f"the config has no `state` for {entity[0]}" if entity[1] else "the action has no `id`"
+
+
+def _check(
+    claims: Mapping[int, Claim], checkers: Mapping[str, Checker], histories: Mapping[str, Mapping[str, History]]
+) -> Verdicts:
+    def fetched(entity: Entity) -> Record:
+        history = histories.get(entity[0], {}).get(entity[1])
+        return _nowhere(entity) if history is None else record_at(history, claim.time)
+
+    verdicts = {}
+    for row, claim in claims.items():
+        verdicts[row] = claim.check(checkers, fetched)
+    return verdicts

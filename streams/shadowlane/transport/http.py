@@ -1,0 +1,60 @@
+"""POSTs JSON to an address that the config names: an agent, a state service or a webhook."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+import orjson
+
+from shadowlane.agents.protocol import ErrorKind
+from shadowlane.config.names import Headers, revealed
+
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "shadowlane"}
+# Shorter than servers keep an idle connection, or reusing one that they just closed would count against them.
+_KEEPALIVE = 1.0
+
+
+class HttpError(Exception):
+    def __init__(self, kind: ErrorKind, brief: str, body: bytes | bytearray = b"", status: int = 0) -> None:
+        super().__init__(f"{brief}: {body[:200].decode(errors='replace')}" if body else brief)
+        self.kind, self.brief, self.status = kind, brief, status
+
+
+class Poster:
+    """It follows no redirect, keeps no cookie and sets no deadline."""
+
+    def __init__(self, url: str, headers: Headers, **more: str) -> None:
+        self._url = url
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE),
+            headers=revealed(headers) | _HEADERS | more,
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def tell(self, body: Any, limit: int = 0, headers: Mapping[str, str] | None = None) -> bytearray:
+        """The reply's first bytes: more than `limit` of them if it has more."""
+        text = bytearray()
+        try:
+            request = self._session.post(self._url, data=orjson.dumps(body), headers=headers, allow_redirects=False)
+            async with request as response:
+                while len(text) <= limit and (piece := await response.content.readany()):
+                    text += piece
+        except (aiohttp.ClientError, OSError) as error:
+            # Not the error's own text: that may quote the URL, with a token in it.
+            raise HttpError(ErrorKind.UNREACHABLE, getattr(error, "strerror", None) or type(error).__name__) from None
+        if not 200 <= response.status < 300:
+            raise HttpError(ErrorKind.HTTP_STATUS, f"HTTP {response.status}", text, response.status)
+        return text
+
+    async def ask(self, body: Any, limit: int, headers: Mapping[str, str] | None = None) -> Any:
+        """The reply, which must be JSON of at most `limit` bytes."""
+        if len(text := await self.tell(body, limit, headers)) > limit:
+            raise HttpError(ErrorKind.MALFORMED, f"the answer is over the limit of {limit >> 20} MiB")
+        try:
+            return orjson.loads(text)
+        except orjson.JSONDecodeError:
+            raise HttpError(ErrorKind.MALFORMED, "the answer is not JSON", text) from None
