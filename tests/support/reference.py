@@ -160,6 +160,7 @@ numbers = st.recursive(
 conditions = st.recursive(
     _either(
         ("{} {} {}", numbers, _ORDERS, numbers),
+        ("b {} {}", _ORDERS, _LITERALS),
         ("{} {} {}", st.sampled_from(["s", "a"]), _ORDERS, _TEXTS),
         ("{} {} null", _NAMES, st.sampled_from(["==", "!="])),
         ("{}", st.sampled_from(["f", "f == true", "true", "false", "a IN items", "s IN []", 'a IN [1, "x"]'])),

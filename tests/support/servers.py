@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -16,8 +16,9 @@ def json_server(answer):
             received.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             reply = answer(body)
             self.send_response(reply if isinstance(reply, int) else 200)
-            self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            with suppress(ConnectionError):  # the caller has given up
+                self.end_headers()
+                self.wfile.write(json.dumps(reply).encode())
 
         def log_message(self, *_):
             pass

@@ -14,6 +14,8 @@ from shadowlane.intake.paths import is_within, value_at
 UNKNOWN: Any = object()
 """A target's value once a rule that may have set it has come out unknown. Unlike None, it is not known to be absent."""
 
+_IS_NOT = {kind: test.replace("is ", "is not ").replace("in ", "not in ") for kind, test in IS_KIND.items()}
+_PARAMETERS = "event, now, decision, chosen"
 Agrees = Callable[[Any, Any], bool]
 
 
@@ -36,16 +38,25 @@ class RuleProgram(Program):
 
     The marks are, for each rule that matched, its index and what it added to its first target. With `traced`, it also
     returns the steps taken, and the expected value of each target that is compared.
+
+    Given a `fallback`, it calls that for an event with an absent or mistyped field. It can then take the fields for
+    known, which halves its work.
     """
 
     def __init__(
-        self, rules: Sequence[Rule], agreement: Callable[[str], Agrees | None], unseen: Sequence[str], traced: bool
+        self,
+        rules: Sequence[Rule],
+        agreement: Callable[[str], Agrees | None],
+        unseen: Sequence[str],
+        traced: bool = False,
+        fallback: Any = None,
     ) -> None:
         super().__init__()
         self._rules, self._unseen, self._traced = rules, unseen, traced
         self._targets = {target: self.variable() for rule in rules for target in rule.targets()}
         self._agrees = {target: self.share(test) for target in self._targets if (test := agreement(target))}
         self._find, self._unknown, self._nothing = map(self.share, (value_at, UNKNOWN, {}))
+        self._fallback = fallback and f"return {self.share(fallback)}({_PARAMETERS})"
         self._loads: dict[tuple[str, Kind | None], str] = {}
         self._prelude: list[str] = []
         self.steps: list[tuple[int, Effect | None, list[str]]] = []
@@ -62,7 +73,7 @@ class RuleProgram(Program):
         body = [line for k, rule in enumerate(self._rules) for line in self._rule(k, rule)]
         body += [line for target in self._agrees for line in self._comparison(target)]
         end = "return marks, notes, steps, expected" if self._traced else "return marks, notes"
-        return self.function("event, now, decision, chosen", [*self._prelude, *start, *body, end])
+        return self.function(_PARAMETERS, [*self._prelude, *start, *body, end])
 
     def read(self, path: str, kind: Kind) -> str:
         if name := self._targets.get(path):
@@ -87,9 +98,10 @@ class RuleProgram(Program):
             general = self.cast(f"{self._find}({root}, {path!r})" if path else root, kind)
             if path and (kind in IS_KIND or kind == Kind.ANY):
                 holder, _, key = path.rpartition(".")
-                usual = f"type({name}) {IS_KIND[kind]}" if kind in IS_KIND else f"{name} is not None"
+                odd = f"type({name}) {_IS_NOT[kind]}" if kind in IS_KIND else f"{name} is None"
+                sure = self._fallback and kind in IS_KIND and self.certain(name)
                 self._prelude += [f"{name} = {self._holder(root, holder)}.get({key!r})"]
-                self._prelude += [f"if not {usual}: {name} = {general}"]
+                self._prelude += [f"if {odd}: {self._fallback if sure else f'{name} = {general}'}"]
             else:
                 self._prelude.append(f"{name} = {general}")
         return name
@@ -109,7 +121,7 @@ class RuleProgram(Program):
         parts = [rule.when] if rule.when else []
         parts += [Operation("not", (rule.unless,), Kind.FLAG)] if rule.unless else []
         both = [Operation("and", tuple(parts), Kind.FLAG)] if len(parts) > 1 else parts
-        trigger = self.value(both[0], Kind.FLAG) if both else "True"
+        trigger = self.value(both[0], Kind.FLAG) if both else self.certain("True")
         required = any(isinstance(effect, Requirement) for effect in rule.effects)
 
         matched = [*self._step(k, None, parts), *(f"was = {name}" for name in targets[:1]), *["kept = True"] * required]
@@ -121,9 +133,15 @@ class RuleProgram(Program):
         settled = [f"marks += {k}, {gain}", *[f"if not kept: notes += (({Note.REFUSED}, {k}),)"] * required]
         unsettled = [f"notes += (({Note.UNKNOWN}, {k}),)", *(f"{t} = {self._unknown}; {t}_by = {k}" for t in targets)]
 
-        lines = [f"known = {trigger}", "if known is not False:"]
-        lines += _indented(["if known:", *_indented(matched), "if known:", *_indented(settled)])
-        lines += _indented(["else:", *_indented(unsettled)])
+        ending = ["if known:", *_indented(settled), "else:", *_indented(unsettled)]
+        if self.is_certain(trigger):
+            lines = [f"if {trigger}:", *_indented(["known = True", *matched, *ending])]
+        else:
+            lines = [
+                f"known = {trigger}",
+                "if known is not False:",
+                *_indented(["if known:", *_indented(matched), *ending]),
+            ]
         if rule.valid_from or rule.valid_until:
             first, last = as_date(rule.valid_from or "0001-01-01"), as_date(rule.valid_until or "9999-12-31")
             return [f"if {first} <= now // 86400 <= {last}:", *_indented(lines)]

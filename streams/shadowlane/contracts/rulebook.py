@@ -34,7 +34,8 @@ class Rulebook:
         whole = self.reads_chosen or "decision" in sides or PLAIN in self._assigned
         self._seen = None if whole else [*self._assigned, *{path.removeprefix("decision.") for path in sides}]
         agreement = Comparer(scenario.compare).agreement
-        self._check = RuleProgram(rules, agreement, self._unseen, traced=False).check()
+        general = RuleProgram(rules, agreement, self._unseen).check()
+        self._check = RuleProgram(rules, agreement, self._unseen, fallback=general).check()
         traced = RuleProgram(rules, agreement, self._unseen, traced=True)
         self._traced = traced.check()
         self._tracer = Tracer(rules, traced.steps)

@@ -16,7 +16,9 @@ _SLOT = "\0"
 
 
 def _shown(value: Any) -> str:
-    text = as_json(round(value, 9) if type(value) is float else value)
+    if type(value) is float:
+        return f"{value:.12g}"
+    text = str(value) if type(value) is int else as_json(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 
 

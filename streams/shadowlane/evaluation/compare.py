@@ -43,7 +43,7 @@ class Comparer:
 
         def agrees(actual: Any, expected: Any) -> bool:
             if type(actual) in _NUMBERS and type(expected) in _NUMBERS:
-                return actual == expected or _close(actual, expected, tolerance)
+                return bool(abs(actual - expected) <= tolerance[0]) or _close(actual, expected, tolerance)
             if type(actual) is str:
                 return bool(actual == expected)
             return not any(self._walk(actual, expected, path, tolerance, top=True))

@@ -12,7 +12,6 @@ from shadowlane.expressions import values
 from shadowlane.expressions.nodes import (
     ARITHMETIC,
     COMPARISONS,
-    LOCAL,
     Constant,
     Kind,
     Name,
@@ -53,6 +52,7 @@ class Program:
         self._functions, self._numbers = functions or {}, count()
         self._namespace: dict[str, Any] = {each.__name__: each for each in (*_HELPERS, *_HELPERS_OF_OURS)}
         self._namespace |= {"NUMBERS": (int, float), "__builtins__": {}}
+        self._certain = {*_LOCAL.values()}
 
     def function(self, parameters: str, body: Sequence[str]) -> Any:
         source = "\n ".join([f"def compiled({parameters}):", *body])
@@ -66,6 +66,14 @@ class Program:
         """A name by which the code reaches one of our own objects."""
         self._namespace[name := self.variable()] = value
         return name
+
+    def certain(self, code: str) -> str:
+        """Notes that the code never gives None, so that nothing need test it for that."""
+        self._certain.add(code)
+        return code
+
+    def is_certain(self, code: str) -> bool:
+        return code in self._certain
 
     def read(self, path: str, kind: Kind) -> str:
         return self.cast(f"read({path!r})", kind)
@@ -83,7 +91,7 @@ class Program:
 
     def value(self, node: Node, kind: Kind) -> str:
         if isinstance(node, Constant):
-            return f"({_constant(node)!r})"
+            return self.certain(f"({_constant(node)!r})")
         if isinstance(node, Name):
             return _LOCAL.get(node.path) or self.read(node.path, kind)
         code = self._operation(node)
@@ -110,10 +118,12 @@ class Program:
         if op in COMPARISONS:
             kind = common_kind(*args)
             a, b = (self._known(arg, kind, unknown) for arg in args)
-            code = f"compare({op!r}, {a}, {b})" if kind in (Kind.ANY, Kind.LIST) else f"{a} {op} {b}"
-        elif op == "in":
-            code = self._member(args[0], args[1], unknown)
-        elif op in (*ARITHMETIC, "negative"):
+            if kind in (Kind.ANY, Kind.LIST):
+                return _unless(unknown, f"compare({op!r}, {a}, {b})")
+            return self._test(unknown, f"{a} {op} {b}")
+        if op == "in":
+            return self._member(args[0], args[1])
+        if op in (*ARITHMETIC, "negative"):
             name = self.variable()
             code = f"{name} if -1e300 < ({name} := {self._arithmetic(node, unknown)}) < 1e300 else None"
         elif op == "len()":
@@ -134,17 +144,24 @@ class Program:
     def _known(self, node: Node, kind: Kind, unknown: list[str]) -> str:
         """The node's value, which may be used once none of the tests in `unknown` has held."""
         code = self.value(node, kind)
-        if isinstance(node, Constant) or (isinstance(node, Name) and node.path in LOCAL):
+        if code in self._certain:
             return code
         name, binding = self._bound(code)
         unknown.append(f"{binding} is None")
         return name
 
+    def _test(self, unknown: list[str], code: str) -> str:
+        return _unless(unknown, code) if unknown else self.certain(f"({code})")
+
     def _not(self, code: str) -> str:
+        if code in self._certain:
+            return self.certain(f"(not {code})")
         name, binding = self._bound(code)
         return f"(None if {binding} is None else not {name})"
 
     def _logic(self, op: str, codes: list[str]) -> str:
+        if self._certain.issuperset(codes):
+            return self.certain(f"({f' {op} '.join(codes)})")
         names, bindings = zip(*map(self._bound, codes), strict=True)
         if op == "and":
             return f"(False if {' is False or '.join(bindings)} is False else {' and '.join(names)})"
@@ -157,20 +174,21 @@ class Program:
             start, end = (self._known(each, kind, unknown) for each in (low, high))
             if not (isinstance(high, Constant) and len(str(high.value)) > len("00:00")):
                 end = f"({end} + 59 * ({end} % 60 == 0))"  # the whole last minute
-            return _unless(unknown, f"({value} - {start}) % 86400 <= ({end} - {start}) % 86400")
+            return self._test(unknown, f"({value} - {start}) % 86400 <= ({end} - {start}) % 86400")
         start, end = self.value(low, kind), self.value(high, kind)
         if isinstance(low, Constant) and isinstance(high, Constant):
-            return _unless(unknown, f"{start} <= {value} <= {end}")
+            return self._test(unknown, f"{start} <= {value} <= {end}")
         return _unless(
             unknown, self._logic("and", [f"compare('<=', {start}, {value})", f"compare('<=', {value}, {end})"])
         )
 
-    def _member(self, item: Node, listed: Node, unknown: list[str]) -> str:
+    def _member(self, item: Node, listed: Node) -> str:
+        unknown = list[str]()
         if isinstance(listed, Operation) and listed.op == "list" and len({a.kind for a in listed.args}) == 1:
             items = frozenset(_constant(each) for each in listed.args if isinstance(each, Constant))
-            return f"{self._known(item, listed.args[0].kind, unknown)} in {self.share(items)}"
+            return self._test(unknown, f"{self._known(item, listed.args[0].kind, unknown)} in {self.share(items)}")
         arguments = self._known(item, item.kind, unknown), self.value(listed, Kind.LIST), _CONVERSIONS.get(item.kind)
-        return "member({}, {}, {})".format(*arguments)
+        return _unless(unknown, "member({}, {}, {})".format(*arguments))
 
     def _arithmetic(self, node: Node, unknown: list[str]) -> str:
         if not isinstance(node, Operation) or node.op not in (*ARITHMETIC, "negative"):
@@ -182,6 +200,8 @@ class Program:
             rest[0], binding = self._bound(rest[0])
             unknown.append(f"not {binding}")
         # A product is a float, or repeated squaring could build an integer without end.
+        if node.op == "*" and isinstance(factor := node.args[1], Constant):
+            return f"({a} * {float(_constant(factor))!r})"
         return f"(1.0 * {a} * {rest[0]})" if node.op == "*" else f"({a} {node.op} {rest[0]})"
 
 

@@ -1,7 +1,6 @@
 """Dotted paths into events, read a batch at a time."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -28,17 +27,12 @@ def lookup(value: Any, path: str) -> Any:
 def value_at(value: Any, path: str) -> Any:
     """The value at a path, or None."""
     try:
-        found = value
-        for key in _keys(path):
-            found = found[key]
+        if "." not in path:
+            return value[path]
+        head, _, rest = path.partition(".")
+        return value[head][rest]
     except (KeyError, TypeError):
-        found = lookup(value, path)
-    return None if found is ABSENT else found
-
-
-@lru_cache(4096)
-def _keys(path: str) -> list[str]:
-    return path.split(".")
+        return None if (found := lookup(value, path)) is ABSENT else found
 
 
 def is_within(path: str, outer: str) -> bool:

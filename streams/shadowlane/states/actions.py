@@ -56,7 +56,7 @@ class Checker:
         origin, to, signal = action.get("from"), action.get("to"), action.get("event")
         if to is None and signal is None:
             return Found.STATE_UNKNOWN, "the action has neither `to` nor `event`"
-        origin = state if origin is None else _label(origin)
+        origin = state if origin is None or origin == state else _label(origin)
         if state is not None and origin != state:
             return Found.VIOLATION, f"it is {state}, not {origin}"
         if origin is not None and signal is not None and (origin, _label(signal)) in self._forbidden:
@@ -127,8 +127,8 @@ def check_actions(
             else:
                 in_event = checker.in_event
                 record = in_event.record(event(), entity[1], checker.fields) if in_event else fetched(entity)
-                if type(record) is not str and (label := _label(record.get(checker.fields[0]))) in checker.states:  # type: ignore[union-attr]
-                    state = label
+                if not isinstance(record, str):
+                    state = label if (label := _label(record.get(checker.fields[0]))) in checker.states else None
             verdict = checker.verdict(action, state, record, event, now)
             known[entity] = state if (to := action.get("to")) is None else _label(to), record
         else:
@@ -139,7 +139,10 @@ def check_actions(
 
 
 def entity_of(action: Any) -> Entity:
-    return (_label(action.get("entity")), _label(action.get("id"))) if type(action) is dict else ("", "")
+    if type(action) is not dict:
+        return "", ""
+    entity, name = action.get("entity"), action.get("id")
+    return (entity, name) if type(entity) is str is type(name) else (_label(entity), _label(name))
 
 
 def _label(value: Any) -> str:

@@ -1,7 +1,6 @@
 """An entity's state as the event itself reports it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.intake.mapping import as_label
@@ -25,19 +24,17 @@ class EventState:
 
     def record(self, event: Event, entity_id: str, fields: Sequence[str]) -> Record:
         """The first of the fields is the state. The others are read beside it."""
-        holder: Any = None
-        if (state := value_at(event, self._field)) is not None:
-            if self._id and as_label(value_at(event, self._id)) != entity_id:
-                return _OTHER
-            if len(fields) == 1:
-                return {fields[0]: state}
-            holder = value_at(event, self._holder) if self._holder else event
-        else:
-            for above, below, id_path in self._lists:
-                if type(items := value_at(event, above)) is list:
-                    named = [each for each in items if not id_path or as_label(value_at(each, id_path)) == entity_id]
-                    if len(named) != 1:
-                        return _OTHER
-                    holder, state = named[0], value_at(named[0], below)
-                    break
-        return {field: value_at(holder, field) for field in fields[1:]} | {fields[0]: state}
+        holder = value_at(event, self._holder) if self._holder else event
+        state = value_at(event, self._field)
+        if state is not None and self._id and as_label(value_at(event, self._id)) != entity_id:
+            return _OTHER
+        for above, below, id_path in self._lists if state is None else ():
+            if type(items := value_at(event, above)) is list:
+                listed = [each for each in items if not id_path or as_label(value_at(each, id_path)) == entity_id]
+                if len(listed) != 1:
+                    return _OTHER
+                holder, state = listed[0], value_at(listed[0], below)
+        record = {fields[0]: state}
+        for field in fields[1:]:
+            record[field] = value_at(holder, field)
+        return record
