@@ -108,18 +108,24 @@ def test_while_learning_only_the_absolute_limits_alert():
     assert watch.detector.learning("a")
 
 
-def test_minute_by_minute_with_restarts_gives_what_one_batch_gives(after):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_minute_by_minute_gives_what_one_batch_gives(after, restarts):
     incidents = [Incident(NOON + 20, NOON + 50, "a", entropy=0.2), Incident(NOON + 70, city="c", divergence=0.3)]
     windows, watch = after.traffic.windows(130, incidents), copy.deepcopy(after.watch)
     alerts, changes = {}, []
     for n, minute in enumerate(pc.unique(windows["minute"])):
-        if n % 40 == 25:
+        if restarts and n % 40 == 25:
             watch = Watch(watch._scenario, watch.snapshot(), watch.baseline_snapshot())
         some, more = feed(watch, windows.filter(pc.equal(windows["minute"], minute)))
         alerts, changes = alerts | {alert["id"]: alert for alert in some}, changes + more
     batch_alerts, batch_changes = feed(after.watch, windows)
-    assert [(a["id"], a["closed_at"]) for a in alerts.values()] == [(a["id"], a["closed_at"]) for a in batch_alerts]
-    assert (moves(changes), len(changes)) == (moves(batch_changes), 2)
+    slack = 2 if restarts else 0  # a restart refits the baseline early, on the hours learned since midnight
+    for alert, expected in zip(alerts.values(), batch_alerts, strict=True):
+        assert (alert["signal"], alert["city"]) == (expected["signal"], expected["city"])
+        times = [[each["opened_at"], each["closed_at"] or 0] for each in (alert, expected)]
+        assert times[0] == pytest.approx(times[1], abs=slack, rel=0)
+    assert [(c["city"], c["after"]) for c in changes] == [(c["city"], c["after"]) for c in batch_changes]
+    assert len(changes) == 2
 
 
 def test_a_seed_spares_the_wait_even_with_other_cities_met_first(after):

@@ -65,4 +65,4 @@ def test_the_audit_keeps_both_values_of_each_difference():
         [event(was=QUOTE, answer={"choice": QUOTE | {"fee": 12}, "rules": ["night"]})]
     ).audits.to_pylist()
     assert json.loads(audit["diff"]) == [{"field": "fee", "agent": 12, "production": 10.0}]
-    assert audit["rules"] == ["night"]
+    assert audit["cited_rules"] == ["night"]

@@ -111,7 +111,9 @@ def test_drivers_states_follow_their_trips(day):
 def test_fees_follow_the_documented_rules(day):
     for event in day:
         order = event["order"]
-        fee = Decimal(order["base_fee"])
+        fee = order["base_fee"] + max(
+            Decimal(str(order["volume_m3"])) * 10 - Decimal(order["weight_kg"]) / 20, Decimal()
+        )
         if order["has_large_item"] and event["location"]["type"] == "urban_village":
             fee *= Decimal("1.30005" if event["driver"]["level"] == "gold" else "1.5")
         if time(event).hour not in range(6, 22) and order["type"] == "standard":

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shadowlane.transport.messages import Message
 from shadowlane.windows.monitor import Mark, Monitor
-from shadowlane.windows.sums import by_slice
+from shadowlane.windows.sums import CHECK_SUMS, by_slice
 from tests.support.core import NOW_US, batch_of, evaluate, event
 
 NOW = NOW_US // 1_000_000
@@ -96,7 +96,8 @@ def test_sums_cover_entropy_errors_and_latency():
         by_slice(mark(monitor, LANES)["windows"]).drop_columns(["minute", "city", "segment", "closed_at"]).to_pylist()
     )
     assert row == pytest.approx(
-        {"timing": 0, "evaluated": 4, "agent_errors": 1, "compared": 3, "diverged": 1, "near_ties": 1}
+        dict.fromkeys(CHECK_SUMS, 0)
+        | {"timing": 0, "evaluated": 4, "agent_errors": 1, "compared": 3, "diverged": 1, "near_ties": 1}
         | {"entropy_count": 2, "entropy_sum": 0.5, "entropy_squares": 0.25, "latency_count": 4, "latency_sum_us": 4000}
     )
 

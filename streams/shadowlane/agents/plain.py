@@ -160,10 +160,11 @@ class PlainAgent:
             # a call has ended, the agent may only be waiting for its model to load.
             calling = any(job.running for job in self._jobs)
             if self._queue and calling and (everyone - loop) * 3 < elapsed - loop < _TICK * 1.4:
-                self._proven = self._proven or any(any(job.seconds) for job in self._jobs)
                 self._width = min(
                     self._width * 4, self._concurrency if self._proven else _FIRST_THREADS, self._concurrency
                 )
+                # From the next tick on: this one may have been spent waiting for the model.
+                self._proven = self._proven or any(any(job.seconds) for job in self._jobs)
             elif elapsed > _TICK * 10 and everyone - loop > elapsed * 0.8:
                 self._width = max(self._width // 2, 1)
             for job in self._jobs:
