@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import orjson
 import psutil
 
+from benchmarks.events import START
 from benchmarks.workload import POOLS
 from tests.support.project import COMMAND, ROOT
 
@@ -66,6 +67,16 @@ def write_events(path, events):
     with path.open("wb") as file:
         file.writelines(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
     return path
+
+
+def tenfold(file):
+    with file.open("rb") as lines, (large := file.with_name("large.jsonl")).open("wb") as copies:
+        for copy in range(10):  # quicker than simulating it; each copy has other ids and another year
+            lines.seek(0)
+            while block := b"".join(lines.readlines(1 << 22)):
+                block = block.replace(b'"uuid":"', b'"uuid":"%d' % copy).replace(b'"id":"O', b'"id":"O%d' % copy)
+                copies.write(block.replace(b'"decided_at":"%d' % START.year, b'"decided_at":"%d' % (2000 + 4 * copy)))
+    return large
 
 
 def row(what, figure, target="", met=None):

@@ -5,8 +5,8 @@ import math
 import sys
 from statistics import median
 
-from benchmarks.events import START, events
-from benchmarks.harness import SCENARIO, measure, replay, row, write_events
+from benchmarks.events import events
+from benchmarks.harness import SCENARIO, measure, replay, row, tenfold, write_events
 
 
 def run(project, count, seed):
@@ -31,13 +31,7 @@ def run(project, count, seed):
     peak = max(cost.megabytes for cost in costs["with event_id"])
     yield row(f"replay, peak memory at {count:,} events", f"{peak:.0f} MB", "1,500 MB", peak < 1500)
     project.configure(SCENARIO, store="large")
-    with file.open("rb") as lines, (large := file.with_name("large.jsonl")).open("wb") as copies:
-        for copy in range(10):  # quicker than simulating it; each copy has other ids and another year
-            lines.seek(0)
-            while block := b"".join(lines.readlines(1 << 22)):
-                block = block.replace(b'"uuid":"', b'"uuid":"%d' % copy).replace(b'"id":"O', b'"id":"O%d' % copy)
-                copies.write(block.replace(b'"decided_at":"%d' % START.year, b'"decided_at":"%d' % (2000 + 4 * copy)))
-    cost, figures = replay(project, large)
+    cost, figures = replay(project, tenfold(file))
     assert figures["evaluated"] == count * 10
     figure = f"{cost.megabytes:.0f} MB, {cost.cpu / count * 1e5:.1f} µs"
     yield row(f"replay, peak memory at {count * 10:,} events", figure, "1,500 MB", cost.megabytes < 1500)

@@ -88,6 +88,7 @@ CREATE TABLE IF NOT EXISTS audit_rows
     diverged Bool,
     error LowCardinality(String),
     audit Enum8('none' = 0, 'routine' = 1, 'borderline' = 2, 'anomalous' = 3),
+    checks UInt16 CODEC(ZSTD),
     weight Float64 CODEC(ZSTD),
     high_entropy Bool,
     context_digest UInt64 CODEC(NONE),
@@ -106,7 +107,8 @@ ENGINE = ReplacingMergeTree(earliness, dropped)
 PARTITION BY (generation, toDate(stored_at))
 ORDER BY (run, generation, scenario, time, key)
 TTL toDateTime(stored_at) + toIntervalDay(if(held, 7300, greatest(hot_days, warm_days)))
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+-- Audits are large, and are read a few at a time.
+SETTINGS index_granularity = 512, fsync_after_insert = 1, fsync_part_directory = 1;
 
 -- The monitor's sums. A window that is delivered twice has the same closed_at both times.
 CREATE TABLE IF NOT EXISTS window_rows

@@ -11,8 +11,11 @@ def test_the_demo_tells_of_promotion_a_regression_and_the_downgrade(project):
     story = ["深圳: observe to weak", "深圳: weak to strong", "ALERT", "深圳: strong to weak"]
     assert sorted(story, key=printed.index) == story
     assert printed.count("strong to weak") == 1
-    (row,) = project.json(*shlex.split(printed[printed.index(" sql -c") :]))
-    assert (row["city"], "in 深圳" in row["evidence"]) == ("深圳", True)
+    assert "flags.ranker" in (project.folder / "shadowlane-demo/report.html").read_text()
+    _, _, *config = shlex.split(next(line for line in printed.splitlines() if " run -c " in line))
+    (alert,) = project.json("sql", "SELECT id FROM alerts WHERE signal = 'divergence'", *config)
+    (cause, *_) = project.json("causes", "--alert", alert["id"], *config)["causes"]
+    assert (cause["field"], cause["value"]) == ("flags.ranker", "r42")
 
 
 def test_check_shows_how_the_first_events_map(project):

@@ -27,7 +27,8 @@ def other(name, clause):
     [
         ({"a.v1.rule": RULE.replace("THEN", "THNE")}, "a.v1.rule:2:3: unexpected 'THNE'; did you mean THEN?"),
         ({"a.v1.rule": RULE.replace("  THEN", "  when x > 1 THEN")}, ":2:3: unexpected 'when'; did you mean WHEN?"),
-        ({"a.v1.rule": RULE.replace("= 1", "= 1 +")}, "a.v1.rule:3:"),
+        ({"a.v1.rule": RULE.replace("= 1", "= 1 +")}, "a.v1.rule:3:1: unexpected END"),
+        ({"a.v1.rule": other("a", "WHEN x > 1 AND")}, "a.v1.rule:3:3: unexpected THEN; something is missing"),
         ({"a.v1.rule": RULE.replace("END RULE", "")}, "a rule ends with END RULE"),
         ({"a.v1.rule": RULE + RULE}, "a.v1.rule:4:1: unexpected 'RULE'; a file holds one rule"),
         ({"a.v1.rule": RULE.replace("fee = 1", "IF x THEN a = 1\n            b = 2")}, ":3:13: this is indented under"),
@@ -43,7 +44,7 @@ def other(name, clause):
         ({"a.v1.rule": RULE, "b.v1.rule": other("b", "AFTER aa")}, "not in this set; did you mean 'a'?"),
         ({"a.v1.rule": other("a", "AFTER b"), "b.v1.rule": other("b", "AFTER a")}, "a circle"),
         ({"a.v1.rule": RULE.encode("utf-16")}, "save it as UTF-8"),
-        ({"a.v1.rule": RULE, "b.v1.rule.txt": RULE}, "take .txt off"),
+        ({"a.v1.rule": RULE, "b.v1.rule.txt": RULE}, "its name must end in .rule"),
         ({"a.v1.rule": "#" * 300_000}, "over the limit"),
         ({"notes.md": ""}, "no contracts here"),
         ({"a.json": '{"rule_id": "a", "version": 1, "effect": [{"set": "x", "to": {"eval": "1"}}]}'}, "not an expr"),

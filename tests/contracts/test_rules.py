@@ -47,12 +47,16 @@ def test_compiled_rules_agree_with_the_reference(bodies, event, local):
     )
     findings = rulings[0].findings if rulings else []
     assert findings == ruling.findings
+    mistyped = [each.contract for each in findings if "copied to fee" in each.detail]
+    assert bool(mistyped) == (reference.kind(expected.get("fee")) not in (None, float))
     assert [rules[k].name for k in marks[::2]] == matched
-    assert [each.contract for each in findings if each.kind == "unknown"] == unknown
+    assert [each.contract for each in findings if each.kind == "unknown"] == unknown + mistyped
     assert [each.contract for each in findings if each.kind == "breach" and not each.target] == refused
     assert found == expected
     wrong = {k for k, v in expected.items() if v is not None and not reference.compared("==", v, decision.get(k))}
-    assert {each.target for each in findings if each.kind == "breach" and each.target} == wrong
+    assert {each.target for each in findings if each.kind == "breach" and each.target} == wrong - (
+        {"fee"} if mistyped else set()
+    )
     assert all(f"RULE {name} " in book.trace(event, second, decision, None) for name in matched)
 
 
@@ -155,12 +159,21 @@ def test_a_hard_rule_holds_a_choice_back_until_it_expires_in_the_citys_own_time(
         ("REQUIRE false", 1, Route.EXECUTED),
         ("THEN choice = choice + 1", 1, Route.HARD_RULE),
         ("THEN choice = 2", 2, Route.HARD_RULE),
+        ("WHEN choice != 2 THEN choice = 2", 2, Route.HARD_RULE),
+        ("THEN choice = choice + 1", 2, Route.EXECUTED),
         ("WHEN gone THEN choice = 2", 1, Route.HARD_RULE),
     ],
 )
 def test_a_soft_rule_cannot_undo_a_hard_one(later, choice, route):
     texts = [rule("a", "THEN choice = 1", "HARD"), rule("b", f"AFTER a {later}")]
     assert one(texts, choice, 1, plans=[Plan(Mode.STRONG, Route.EXECUTED)])[1]["route"] == route
+
+
+@pytest.mark.parametrize(("choice", "compare"), [({"fee": 999}, {"ignore": ["fee"]}), (999, {})])
+def test_a_hard_target_is_enforced_whatever_the_decisions_shape_or_compare_leaves_out(choice, compare):
+    texts = [rule("a", "THEN fee = 10", "HARD"), rule("b", "WHEN false THEN choice = 1")]
+    row = one(texts, choice, {"fee": 10}, compare=compare, plans=[Plan(Mode.STRONG, Route.EXECUTED)])[1]
+    assert row["route"] == Route.HARD_RULE
 
 
 def test_repeated_squaring_is_unknown_and_not_a_huge_number():

@@ -43,6 +43,7 @@ def test_compiled_conditions_agree_with_the_reference_and_with_their_own_text(te
         ("1e200 * 1e200 > 1", None),
         ("round(2.5) == 3 AND round(-2.5) == -3 AND round(2.675, 2) == 2.68 AND round(1.15 * 1.5, 2) == 1.73", True),
         ("round(2.674999, 2) == 2.67 AND round(1250, -2) == 1300", True),
+        ("100 * 1.15 >= 115 AND ceil(50 * 1.1) == 55 AND floor(100 * 1.15) == 115", True),
         ("`case:id` == 7 AND stops.1.km == 4", True),
         ('local.date IN ["2027-03-01"] AND local.weekday == 1', True),
         ("opens BETWEEN 09:00 AND 10:00 AND due < 2027-03-02", True),

@@ -76,7 +76,8 @@ async def test_each_field_has_its_own_ttl_and_the_cache_is_bounded():
     ("now", "expected"),
     [
         ({"status": "idle"}, None),
-        ({"status": "accepting", "as_of": EVENT_TIME}, "violation"),
+        ({"status": "accepting", "as_of": EVENT_TIME - 1}, "violation"),
+        ({"status": "accepting", "as_of": EVENT_TIME}, "state_unknown"),
         ({"status": "accepting", "as_of": EVENT_TIME + 1}, "state_unknown"),
     ],
 )

@@ -8,7 +8,7 @@ from shadowlane.evaluation.chunk import AUDITS, CONTRACTS, DEAD_LETTERS, DECISIO
 from shadowlane.store.migrations import migrate
 from shadowlane.store.query import read_only_query
 from shadowlane.store.writer import TABLES
-from shadowlane.watch.records import ALERTS, BASELINES, MODE_CHANGES
+from shadowlane.watch.records import ALERTS, BANDS, BASELINES, MODE_CHANGES, STANDINGS
 from shadowlane.windows.sums import TALLIES, WINDOWS
 from tests.support.project import ROOT
 
@@ -21,6 +21,8 @@ def test_the_migrated_tables_have_the_columns_that_the_code_writes(store):
     schemas |= {
         "amendments": DECISIONS,
         "contracts": CONTRACTS,
+        "bands": BANDS,
+        "standings": STANDINGS,
         "windows": WINDOWS,
         "tallies": TALLIES,
         "alerts": ALERTS,

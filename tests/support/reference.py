@@ -7,8 +7,8 @@ from decimal import ROUND_HALF_UP, Decimal
 
 from hypothesis import strategies as st
 
-from shadowlane.contracts.rule import Assignment, Branch
-from shadowlane.expressions.nodes import Constant, Kind, Name
+from shadowlane.contracts.rule import Assignment, Branch, flattened
+from shadowlane.expressions.nodes import Constant, Kind, Name, names
 
 TAINTED = object()
 _COMPARE = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt}
@@ -31,7 +31,7 @@ def negated(truth):
 def compared(op, a, b):
     if kind(a) is None or kind(a) != kind(b) or (op not in ("==", "!=") and kind(a) in (bool, list, dict)):
         return None
-    return _COMPARE[op](a, b)
+    return _COMPARE[op](*((0, 0) if kind(a) is float and abs(a - b) <= 1e-9 else (a, b)))
 
 
 def interpret(node, read, local):
@@ -58,6 +58,8 @@ def interpret(node, read, local):
     if op in _COMPARE and args[1].kind == Kind.NULL:
         value = interpret(args[0], read, local)
         return None if value is TAINTED else (value is None) == (op == "==")
+    if op == "coalesce()" and any(read(path) is TAINTED for path in names(node) if not path.startswith("local.")):
+        return None
     if op in _COMPARE:
         return compared(op, *map(of, args))
     if op == "list":
@@ -84,7 +86,8 @@ def interpret(node, read, local):
     if op == "round()":
         exact = Decimal(f"{numbers[0]:.13g}")
         return float(exact.quantize(Decimal(1).scaleb(-numbers[1]), ROUND_HALF_UP)) if abs(exact) < 1e9 else numbers[0]
-    named = {"abs()": abs, "min()": min, "max()": max, "floor()": math.floor, "ceil()": math.ceil}
+    named = {"abs()": abs, "min()": min, "max()": max}
+    named |= {"floor()": lambda x: math.floor(round(x, 9)), "ceil()": lambda x: math.ceil(round(x, 9))}
     return (_ARITHMETIC | named | {"negative": operator.neg})[op](*numbers)
 
 
@@ -97,6 +100,8 @@ def path_in(value, path):
 def apply_rules(rules, event, decision, local):
     """The rules that matched, those unknown, those whose REQUIRE failed, and each target's expected value."""
     assigned, matched, unknown, refused = {}, [], [], []
+    effects = [each for rule in rules for each in flattened(rule.effects) if isinstance(each, Assignment)]
+    numeric = {each.target for each in effects if each.value.kind == Kind.NUMBER}
 
     def read(path):
         if path in assigned:
@@ -112,7 +117,9 @@ def apply_rules(rules, event, decision, local):
         for effect in effects:
             if isinstance(effect, Assignment):
                 value = interpret(effect.value, read, local)
-                assigned[effect.target] = value = None if value is TAINTED else value
+                assigned[effect.target] = value = (
+                    None if value is TAINTED or (effect.target in numeric and kind(value) is not float) else value
+                )
                 known &= value is not None
             elif isinstance(effect, Branch):
                 held = truth(effect.condition)

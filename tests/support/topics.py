@@ -74,3 +74,14 @@ def consume(kafka, topic, count):
             return [((record := await consumer.getone()).key, record.value) for _ in range(count)]
 
     return asyncio.run(main())
+
+
+def everything(kafka, topic):
+    """The value of each message now on the topic."""
+
+    async def main():
+        consumer = AIOKafkaConsumer(topic, bootstrap_servers=kafka["brokers"], auto_offset_reset="earliest")
+        async with consumer:
+            return sum((await consumer.end_offsets(list(consumer.assignment()))).values())
+
+    return [value for _, value in consume(kafka, topic, asyncio.run(main()))]

@@ -13,6 +13,8 @@ from shadowlane.config.service import Tokens
 
 Role = Literal["viewer", "caller", "operator"]
 _ROLES: tuple[Role, ...] = ("viewer", "caller", "operator")
+COOKIE = "shadowlane"
+"""Holds a token for the console. No script can read it, and no other site's request carries it."""
 
 
 @lru_cache(64)
@@ -26,6 +28,7 @@ def is_loopback(host: str) -> bool:
 class Access:
     def __init__(self, tokens: Tokens | None) -> None:
         self._tokens = [getattr(tokens, role).get_secret_value().encode() for role in _ROLES if tokens]
+        self.guarded = bool(tokens)
 
     def needs(self, role: Role) -> Any:
         """A route's dependency."""
@@ -35,7 +38,7 @@ class Access:
 
         return Depends(check)
 
-    def require(self, role: Role, request: Request) -> None:
+    def require(self, role: Role, request: Request, token: str = "") -> None:
         headers = request.headers
         host, origin = headers.get("host", ""), headers.get("origin")
         # A browser lets any page POST to a loopback port, but says which page it is.
@@ -46,13 +49,17 @@ class Access:
             if not is_loopback(host if host.endswith("]") else host.rpartition(":")[0] or host):
                 raise HTTPException(403, "without `api.tokens`, this API answers only to a loopback address")
             return
-        scheme, _, secret = headers.get("authorization", "").partition(" ")
-        given = secret.encode()
-        if scheme.lower() == "basic":  # for tools that can only put a password in a URL
+        if not (roles := self.roles_of(request, token)):
+            problem = "that is none of the API's tokens" if token else "send a token, as `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+        if role not in roles:
+            raise HTTPException(403, f"this needs the {role} token")
+
+    def roles_of(self, request: Request, token: str = "") -> tuple[Role, ...]:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        given = (token or secret or request.cookies.get(COOKIE, "")).encode(errors="replace")
+        if scheme.lower() == "basic" and not token:  # for tools that can only put a password in a URL
             with suppress(ValueError):
                 given = base64.b64decode(secret).partition(b":")[2]
-        matches = [hmac.compare_digest(given, token) for token in self._tokens]
-        if not any(matches):
-            raise HTTPException(401, "send a token, as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
-        if matches.index(True) < _ROLES.index(role):
-            raise HTTPException(403, f"this needs the {role} token")
+        matches = [hmac.compare_digest(given, each) for each in self._tokens]
+        return _ROLES[: matches.index(True) + 1] if any(matches) else () if self.guarded else _ROLES

@@ -13,11 +13,14 @@ from pydantic import BaseModel
 from starlette.types import ASGIApp
 
 from shadowlane.api.access import Access
+from shadowlane.api.errors import status_of
 from shadowlane.api.events import events_router
+from shadowlane.api.insights import Views, insights_router
+from shadowlane.api.library import Library
 from shadowlane.api.modes import modes_router
 from shadowlane.api.shortcut import DECIDE, with_shortcut
-from shadowlane.config.service import Config
-from shadowlane.errors import UnavailableError
+from shadowlane.console.routes import console_router
+from shadowlane.errors import ShadowlaneError
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
@@ -29,10 +32,11 @@ class Probe(BaseModel):
 
 
 def create_app(
-    config: Config, health: Health, links: Mapping[str, Link], mirrors: Mapping[str, RequestMirror] | None
+    health: Health, links: Mapping[str, Link], library: Library, mirrors: Mapping[str, RequestMirror] | None
 ) -> ASGIApp:
     """With no mirrors it serves only the probes and the metrics."""
     app = FastAPI(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
+    config = library.config
     access = Access(config.api.tokens)
 
     def probe(problems: list[str], response: Response) -> Probe:
@@ -54,9 +58,10 @@ def create_app(
         """Prometheus metrics."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.exception_handler(UnavailableError)
-    async def unavailable(request: Request, error: UnavailableError) -> Response:
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+    @app.exception_handler(ShadowlaneError)
+    async def refused(request: Request, error: ShadowlaneError) -> Response:
+        status = status_of(error)
+        return JSONResponse({"detail": str(error)}, status, {"Retry-After": "1"} if status == 503 else None)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
@@ -69,5 +74,7 @@ def create_app(
     events = events_router(config, access, health, mirrors)
     app.include_router(events)
     app.include_router(modes_router(access, links))
+    app.include_router(insights_router(access, views := Views(library)))
+    app.include_router(console_router(access, views))
     routes = (route for route in events.routes if isinstance(route, APIRoute))
     return with_shortcut(app, next(route.endpoint for route in routes if route.path.startswith(DECIDE)))

@@ -68,7 +68,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
     @router.post("/v1/decide/{scenario}", openapi_extra=_ONE_EVENT, response_model=Execution)
     async def decide(scenario: str, request: Request) -> Response:
         """Takes an event with production's decision, and says what to execute."""
-        mirror, body = mirror_of(scenario, request), await _body(request, MAX_EVENT_BYTES)
+        mirror, body = mirror_of(scenario, request), await read_body(request, MAX_EVENT_BYTES)
         if health.stopping.is_set():
             raise HTTPException(503, "stopping", {"Retry-After": "1"})
         result = await mirror.decide(body.removeprefix(codecs.BOM_UTF8), request.headers.get("traceparent"))
@@ -81,7 +81,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
         scenario: str, request: Request, response: Response, traceparent: Annotated[str | None, Header()] = None
     ) -> Receipt:
         """Mirrors JSON Lines, and answers once they are durable. A bad line costs only itself."""
-        mirror, body = mirror_of(scenario, request), await _body(request, MAX_BODY_BYTES)
+        mirror, body = mirror_of(scenario, request), await read_body(request, MAX_BODY_BYTES)
         if not (health.started.is_set() or await wait_for(health.started, 30)) or health.stopping.is_set():
             raise HTTPException(503, "; ".join(health.unready()), {"Retry-After": "1"})
         receipt = Receipt()
@@ -101,7 +101,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
     return router
 
 
-async def _body(request: Request, limit: int) -> bytes:
+async def read_body(request: Request, limit: int) -> bytes:
     too_large = HTTPException(413, f"the body is over the limit of {limit >> 20} MiB")
     if request.headers.get("content-encoding", "identity") != "identity":
         raise HTTPException(415, "send the body uncompressed")

@@ -21,6 +21,7 @@ from shadowlane.cli.flags import (
     scenario_flag,
     url_flag,
 )
+from shadowlane.cli.insight_commands import COMMANDS
 from shadowlane.errors import ShadowlaneError, UsageError
 
 
@@ -175,7 +176,8 @@ def accept(scenario: str, city: str | None, url: str | None, config: Path | None
 def sql(query: str, config: Path | None, as_json: bool) -> None:
     """Run a read-only query.
 
-    The views are decisions, findings, audits, windows, alerts, mode_changes, totals, contracts, dead_letters and runs.
+    The views are decisions, findings, audits, windows, alerts, mode_changes, totals, contracts, outcomes, reviews,
+    dead_letters and runs.
     """
     loaded = load_config(config)
     from shadowlane.cli.sql import sql
@@ -252,4 +254,5 @@ def simulate(
         print(f"Wrote {written:,} simulated events.", file=sys.stderr)
 
 
-commands.add_command(contracts)
+for command in (contracts, *COMMANDS):
+    commands.add_command(command)

@@ -7,12 +7,20 @@ from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
 
-from shadowlane.cli.output import Output
+from shadowlane.cli.output import Output, write_file
 from shadowlane.cli.replay import replay_files
 from shadowlane.cli.simulate import DEFAULT_START, to_file
 from shadowlane.config.service import Config
+from shadowlane.console.render import render_report
 from shadowlane.errors import ShadowlaneError
+from shadowlane.insight.desk import Desk, Question
+from shadowlane.insight.outcomes import take
+from shadowlane.insight.report import report
+from shadowlane.intake.files import EventFiles
+from shadowlane.intake.paths import Event
 from shadowlane.simulation import Traffic, parse_fault, simulate
+from shadowlane.simulation.complaints import with_outcomes
+from shadowlane.sink.client import connected
 
 FOLDER = Path("shadowlane-demo")
 _DAYS, _RATE = 9, 14
@@ -22,7 +30,6 @@ Simulating nine days of freight orders. The candidate agent starts in observe mo
 and each city is promoted as its gates pass. On the last day, at 17:00 China time, the agent regresses in 深圳.
 A second agent prices the same orders, and has one rule wrong.
 """
-_QUERY = "SELECT city, reason, evidence FROM mode_changes WHERE run = 'demo' ORDER BY changed_at DESC LIMIT 1"
 
 
 def demo(config_path: Path | None, output: Output) -> None:
@@ -38,9 +45,15 @@ def demo(config_path: Path | None, output: Output) -> None:
     config = Config.load(config_path)
     print(_STORY, file=sys.stderr)
     traffic = Traffic(1, DEFAULT_START, timedelta(days=_DAYS), _RATE, (parse_fault(_FAULT, DEFAULT_START),))
-    to_file(simulate(traffic), FOLDER / "orders.jsonl")
+    outcomes: list[Event] = []
+    to_file(with_outcomes(simulate(traffic), outcomes), FOLDER / "orders.jsonl")
+    to_file(outcomes, FOLDER / "outcomes.jsonl")
     replay_files(config, [FOLDER / "orders.jsonl"], None, "demo", output)
+    with connected(config) as client:
+        take(client, EventFiles([FOLDER / "outcomes.jsonl"]), config.retention.cold)
+        write_file(FOLDER / "report.html", render_report(report(Desk(config, client), Question("demo"))))
     if not output.as_json:
-        command = f"{shlex.quote(sys.argv[0] if Path(sys.argv[0]).stem == 'shadowlane' else 'shadowlane')} sql"
-        output.text("\nEvery decision is in ClickHouse. To see why 深圳 was pulled back:\n")
-        output.text(f'  {command} -c {shlex.quote(str(config_path))} "{_QUERY}"')
+        command = shlex.quote(sys.argv[0] if Path(sys.argv[0]).stem == "shadowlane" else "shadowlane")
+        output.text(f"\nThe fitness report is in {FOLDER / 'report.html'}. For the console, run this:\n")
+        output.text(f"  {command} run -c {shlex.quote(str(config_path))}\n")
+        output.text("and open http://{}:{}".format(*config.api.listen))

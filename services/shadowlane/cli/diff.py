@@ -52,14 +52,16 @@ def _scenario_of(config: Config, scenario: str | None, paths: Sequence[Path]) ->
 
 
 def _audited(config: Config, run: str, scenario: str) -> Iterator[tuple[Batch, list[dict[str, Any]]]]:
-    from shadowlane.cli.reading import reading  # the store is slow to import
+    from shadowlane.sink.client import connected  # the store is slow to import
     from shadowlane.store.audits import hot_audits
-    from shadowlane.store.runs import run_names
+    from shadowlane.store.scope import list_runs
 
-    with reading(config) as reader:
-        if run not in (names := run_names(reader)):
-            raise UsageError(f"--on: {run} is neither a file nor a run; the runs are: {', '.join(sorted(names))}")
-        for audits in hot_audits(reader, run, scenario):
+    with connected(config) as client:
+        if run not in (names := [each["run"] for each in list_runs(client)]):
+            raise UsageError(
+                f"--on: {run} is neither a file nor a run; the runs are: {', '.join(sorted(names)) or 'none'}"
+            )
+        for audits in hot_audits(client, run, scenario):
             yield Batch([each["event"].encode() for each in audits], [run] * len(audits), range(len(audits))), audits
 
 

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from shadowlane.api.access import is_loopback
 from shadowlane.api.app import create_app
+from shadowlane.api.library import Library
 from shadowlane.api.server import serving
 from shadowlane.config.service import Config, Kafka
 from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.mirror.compensation import compensating
 from shadowlane.mirror.link import Link, listening
 from shadowlane.mirror.outlets import reported, to_kafka, with_executions
@@ -24,8 +26,10 @@ from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, blocking, wait_for
 from shadowlane.sink.archiving import archiving
+from shadowlane.sink.notices import noticing
 from shadowlane.sink.queries import shared_store
 from shadowlane.sink.topics import sink_topics
+from shadowlane.store.client import LocalClient
 from shadowlane.store.connection import Store
 from shadowlane.store.lock import FolderLock
 from shadowlane.store.migrations import open_store
@@ -95,9 +99,14 @@ class _Service:
         mirrors = {pipeline.name: mirror for pipeline, mirror in self._request_mirrors.items()}
         # An embedded store opens first, so that a second service is told of the first and not of a busy port.
         store = await self._open_store() if isinstance(config.store, Path) else None
+        library = Library(config, self._links)
+        library.client = LocalClient(store) if store else None
+        self.stack.push_async_callback(library.close)
         if listen:
             await enter(
-                serving(create_app(config, self.health, self._links, mirrors if "api" in self._roles else None), listen)
+                serving(
+                    create_app(self.health, self._links, library, mirrors if "api" in self._roles else None), listen
+                )
             )
         store = store or await self._open_store()
         if config.kafka:
@@ -111,6 +120,11 @@ class _Service:
         store = await self.stack.enter_async_context(shared_store(self._config))
         if self._config.archive:
             await self.stack.enter_async_context(archiving(self._config.archive, store))
+        for name, scenario in self._config.scenarios.items():
+            if scenario.alerts.webhook:
+                await self.stack.enter_async_context(
+                    noticing(self._config, name, scenario.alerts.webhook, LocalClient(store))
+                )
         return store
 
     async def _start_with_kafka(self, kafka: Kafka, store: Store | None) -> None:
@@ -178,6 +192,7 @@ class _Service:
             monitor = LocalMonitor(folder, link.name, link.scenario, seeds.get(link.name), writer, link.hear)
             link.outlet = monitor.outlet
             # A caller who got no answer before a restart sends the same events again.
-            pipeline.evaluator.admission.recent.repeats(monitor.overseer.monitor.keys.all())
+            pipeline.evaluator.admission.recent = recent = RecentKeys()
+            recent.repeats(monitor.overseer.monitor.keys.all())
             await self.stack.enter_async_context(mirror.running(reported(monitor.outlet, pipeline)))
         await self._first_word()

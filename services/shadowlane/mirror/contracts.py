@@ -24,7 +24,7 @@ def load_contracts(config: Config, name: str, snapshot: Snapshot | None = None) 
         function: load_function(target, config, config.where("scenarios", name, "functions", function))
         for function, target in scenario.functions.items()
     }
-    return Contracts(snapshot or Snapshot.load(scenario.contracts), scenario, functions)
+    return Contracts(snapshot or Snapshot.load(scenario.contracts, config.folder), scenario, functions)
 
 
 async def follow_files(config: Config, name: str, evaluator: Evaluator, stop: asyncio.Event) -> None:
@@ -32,7 +32,7 @@ async def follow_files(config: Config, name: str, evaluator: Evaluator, stop: as
 
     def read() -> set[Source] | str:
         try:
-            return set(read_sources(config.scenarios[name].contracts))
+            return set(read_sources(config.scenarios[name].contracts, config.folder))
         except ContractError as error:
             return str(error)
 

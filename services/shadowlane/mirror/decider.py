@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
-import orjson
 from cachetools import TTLCache
 
 from shadowlane.agents.protocol import Replies
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.intake.batch import Batch, Rejection, trace_parents
 from shadowlane.intake.mapping import Mapped, Mapper
+from shadowlane.intake.paths import value_at
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
@@ -127,9 +127,11 @@ class Decider:
         await outlet(self._pipeline.name, [chunk])
         together.plans = [urgent.plan for urgent in asked]  # a caller may have stopped waiting meanwhile
         self._pipeline.follow_ups.start(together, chunk)
-        recorded = zip(asked, chunk.decisions["route"].to_pylist(), chunk.decisions["choice"].to_pylist(), strict=True)
-        for urgent, route, choice in recorded:
-            urgent.recorded.set_result((Plan(urgent.plan.mode, Route(route)), orjson.Fragment(choice)))
+        # The answer's own choice, because the row's may be masked.
+        for urgent, route, reply in zip(
+            asked, chunk.decisions["route"].to_pylist(), together.replies.answers, strict=True
+        ):
+            urgent.recorded.set_result((Plan(urgent.plan.mode, Route(route)), value_at(reply, "choice")))
         for urgent, _, _ in answered:
             if not urgent.recorded.done():  # a duplicate, or outside the agent's sample
                 urgent.recorded.set_result((urgent.plan.unless(Route.OBSERVED), None))

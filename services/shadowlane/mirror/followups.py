@@ -76,8 +76,10 @@ class FollowUps:
     async def _follow(self, answered: Answered, routes: list[int]) -> None:
         assert answered.admitted.contracts
         claims, checkers, topics = answered.claims, answered.admitted.contracts.checkers, self._validator.topics
-        verdicts = await self._validator.validate(claims, checkers)
         executed = {row for row in claims if routes[row] == answered.plans[row].route == Route.EXECUTED}
+        for row in executed:
+            claims[row].executed = True
+        verdicts = await self._validator.validate(claims, checkers)
         watched = {row: own for row in executed if not verdicts[row] and (own := promises(claims[row], topics))}
         await self._amend(answered, {row: found for row, found in verdicts.items() if row not in watched})
 
@@ -106,6 +108,8 @@ class FollowUps:
         # The store keeps the earliest attempt at a decision, so a microsecond makes this outrank the recorded one.
         chunk = answered.chunk(self._evaluator, verdicts, earlier_us=1)
         decisions = chunk.decisions.take(rows := sorted(verdicts))
-        if self.compensate and (events := compensations(self._name, decisions, [verdicts[row] for row in rows])):
+        masking = self._evaluator.masking(answered.admitted)
+        found = [[masking.finding(row, each) for each in verdicts[row]] for row in rows]
+        if self.compensate and (events := compensations(self._name, decisions, found)):
             await self.compensate(events)
         self._ready.append(Amendment(decisions, chunk.audits.filter(pc.is_in(chunk.audits["key"], decisions["key"]))))

@@ -58,7 +58,7 @@ class Link:
         if status.reply and (waiting := self._replies.pop(status.reply[0], None)):
             waiting.set_result(status.reply[1])
 
-    async def ask(self, request: Request) -> dict[str, Any]:
+    async def ask(self, request: Request, seconds: float = PATIENCE_SECONDS + 1) -> dict[str, Any]:
         request = replace(request, id=uuid.uuid4().hex, at=now_us() // 1000)
         if self.outlet and len(self._sending) < _MAX_SENDING:
             reply = self._replies[request.id] = asyncio.Future()
@@ -66,7 +66,7 @@ class Link:
             self._sending.add(sending := asyncio.ensure_future(self.outlet(self.name, [request])))
             sending.add_done_callback(self._sending.discard)
             try:
-                await asyncio.wait([reply], timeout=PATIENCE_SECONDS + 1)
+                await asyncio.wait([reply], timeout=seconds)
             finally:
                 self._replies.pop(request.id, None)
             if reply.done():

@@ -144,7 +144,10 @@ class Pipeline:
     def unseen(self) -> list[tuple[bool, str]]:
         """For each configured path that no event has had: whether the results stand without it, and a message."""
         return [
-            (key.startswith("hide."), f"{self._config.where('scenarios', self.name, *key.split('.'))}: {message}")
+            (
+                key.startswith(("hide.", "mask.")),
+                f"{self._config.where('scenarios', self.name, *key.split('.'))}: {message}",
+            )
             for key, message in self.evaluator.admission.mapper.unseen().items()
         ]
 

@@ -19,7 +19,9 @@ _TIMEOUT = 5.0
 
 
 @asynccontextmanager
-async def webhook(scenario: str, name: str, hook: Webhook) -> AsyncIterator[Callable[[list[dict[str, Any]]], None]]:
+async def webhook(
+    scenario: str, name: str, hook: Webhook, delivered: Callable[[dict[str, Any]], None] = lambda _: None
+) -> AsyncIterator[Callable[[list[dict[str, Any]]], None]]:
     """Gives a function that takes events. Each is tried until it is accepted, or the service stops."""
     from shadowlane.transport.http import HttpError, Poster  # aiohttp is slow to import
 
@@ -45,6 +47,7 @@ async def webhook(scenario: str, name: str, hook: Webhook) -> AsyncIterator[Call
             log.warning("%s: the `%s` webhook failed: %s", scenario, name, getattr(error, "brief", "no answer"))
             waiting.append(event)  # at the back, so that one which is always refused holds up no other
             return False
+        delivered(event)
         return True
 
     async def deliver(stop: asyncio.Event) -> None:

@@ -25,6 +25,7 @@ from shadowlane.store.migrations import open_store
 from shadowlane.store.summary import summarise
 from shadowlane.store.writer import LIVE, Run, Writer
 from shadowlane.watch.records import BASELINES
+from shadowlane.watch.standing import survey_rows
 from shadowlane.watch.watch import Watch
 from shadowlane.windows.sums import MINUTE, SUMMED_COLUMNS, Windows, by_slice, tally
 
@@ -152,7 +153,7 @@ class _Replay:
             fates[Fate.EVALUATED], fates[Fate.DUPLICATE] = distinct, fates[Fate.DUPLICATE] + repeats
             runs.drop_orphan_audits(store, run, scenario)
         baseline = pa.table([[watch.baseline_snapshot()]], schema=BASELINES)
-        self._writer.add(scenario, {"tallies": tally(fates, now_us()), "baselines": baseline})
+        self._writer.add(scenario, {"tallies": tally(fates, now_us()), "baselines": baseline} | survey_rows(watch))
 
 
 def _check_run_name(name: str | None) -> None:

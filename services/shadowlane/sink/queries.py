@@ -1,4 +1,4 @@
-"""The embedded store admits one process, so `shadowlane sql` asks the running service.
+"""The embedded store admits one process, so other commands ask the running service.
 
 It asks over a Unix socket that only the service's own user can open, never over the API: a query can read files.
 """
@@ -15,9 +15,10 @@ import orjson
 from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError
 from shadowlane.runtime.process import blocking
+from shadowlane.store.client import Client, LocalClient
 from shadowlane.store.connection import Store
 from shadowlane.store.migrations import open_store
-from shadowlane.store.query import read_only_query
+from shadowlane.transport.messages import Message
 from shadowlane.transport.patience import patiently
 
 _QUERY_SECONDS = 60
@@ -30,9 +31,9 @@ async def shared_store(config: Config) -> AsyncIterator[Store]:
     threads, loop = ThreadPoolExecutor(4, thread_name_prefix="query"), asyncio.get_running_loop()
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        sql, parameters = orjson.loads(await reader.read())
+        request = Message.unpack(await reader.read())
         try:
-            reply = await loop.run_in_executor(threads, read_only_query, store, sql, parameters, _QUERY_SECONDS)
+            reply = await loop.run_in_executor(threads, _serve, LocalClient(store, _QUERY_SECONDS), request)
         except ShadowlaneError as error:
             reply = orjson.dumps({"refused": str(error)})
         with suppress(ConnectionError):
@@ -49,3 +50,9 @@ async def shared_store(config: Config) -> AsyncIterator[Store]:
                 yield store
         finally:
             store.close()
+
+
+def _serve(client: Client, request: Message) -> bytes:
+    for kind, rows in request.tables.items():
+        client.add(kind, rows)
+    return client.query(**request.notes) if request.notes else b"{}"

@@ -16,7 +16,17 @@ from shadowlane.alerts.attribution import Attribution
 from shadowlane.alerts.spans import KEPT_WINDOWS, OLDEST, Spans, Trigger
 from shadowlane.alerts.surprise import thresholds
 from shadowlane.baselines.baseline import DECISIONS, EXCESS, NORMAL, Baseline
-from shadowlane.baselines.channels import DIVERGENCE, ENTROPY, ERRORS, FIRST_OPTION, Channels, Flags, Floats, Signal
+from shadowlane.baselines.channels import (
+    DIVERGENCE,
+    ENTROPY,
+    ERRORS,
+    FIRST_OPTION,
+    Channels,
+    Flags,
+    Floats,
+    Ints,
+    Signal,
+)
 from shadowlane.baselines.model import COUNT, EXPECTED, TOTAL, pooled
 from shadowlane.baselines.rows import REASONED, Rows
 from shadowlane.baselines.tree import OTHER, SCENARIO, Place, Tree
@@ -24,6 +34,9 @@ from shadowlane.baselines.tree import OTHER, SCENARIO, Place, Tree
 _HOUR, _DAY = 60, 24 * 60
 _BLOCK_ROWS = 30_000
 _NEVER = 2**31
+
+Expectation = tuple[Ints, Ints, Floats]
+"""The scenario's and the cities' nodes, their minutes, and their sums for entropy and divergence."""
 
 
 @dataclass(slots=True)
@@ -47,8 +60,11 @@ class Detector:
     def open_alerts(self) -> list[Alert]:
         return [alert for alert in self.memory.alerts if alert.closed_at is None]
 
-    def advance(self, rows: Rows) -> Iterator[Alert]:
-        """Takes whole minutes, later than any before. Gives each alert as it opens, widens or closes."""
+    def advance(self, rows: Rows, expected: list[Expectation]) -> Iterator[Alert]:
+        """Takes whole minutes, later than any before. Gives each alert as it opens, widens or closes.
+
+        It adds to `expected` what the baseline made of these minutes.
+        """
         while len(rows):
             start = int(rows.minute[0])
             if start // _DAY > (self.memory.now - 1) // _DAY:
@@ -56,6 +72,7 @@ class Detector:
             end = (start // _DAY + 1) * _DAY
             if len(rows) > (block := max(_BLOCK_ROWS, len(self.recent))):
                 end = min(end, int(rows.minute[block]) + 1)
+            expected.append(self._expectation(rows.between(start, end)))
             self.recent, rows = self.recent + rows.between(start, end), rows.between(end, _NEVER)
             yield from self._scan(start)
             self.memory.now = int(self.recent.minute[-1]) + 1
@@ -106,15 +123,22 @@ class Detector:
         self.baseline.end_day()
         self._set_thresholds()
 
-    def learning(self, city: str) -> bool:
-        """Whether the city's latest windows had no baseline to be compared with."""
-        rows = self.recent[np.array([place[0] == city for place in self.tree.places])[self.recent.node]][-20:]
+    def learning(self, city: str | None) -> bool:
+        """Whether the latest windows of the city, or of any, had no baseline to be compared with."""
+        ours = np.array([city in (None, place[0]) for place in self.tree.places])
+        rows = self.recent[np.flatnonzero(ours[self.recent.node])[-20:]]
         return not self.sums(rows, SCENARIO)[[ENTROPY, DIVERGENCE, ERRORS], DECISIONS].any()
 
     def sums(self, rows: Rows, node: int) -> Floats:
         """By channel, the sums of some slices' rows under a node's noise."""
         terms = self.baseline.model.terms(rows, self.channels, alerting=True)
         return np.asarray(self.baseline.weigh(terms, node, rows.cell).sum(axis=0))
+
+    def _expectation(self, rows: Rows) -> Expectation:
+        terms = self.baseline.model.terms(rows, self.channels, alerting=True)
+        series = self.baseline.lift(rows, [terms] * 2)
+        sums = self.baseline.weigh(series.terms, series.node, series.cell)
+        return series.node, series.minute, sums[:, [ENTROPY, DIVERGENCE]]
 
     def _begin_day(self, midnight: int) -> Iterator[Alert]:
         self.learn(midnight - _HOUR)

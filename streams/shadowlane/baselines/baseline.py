@@ -52,9 +52,12 @@ class Baseline:
         self.refit()
 
     def lift(self, rows: Rows, terms_by_level: list[Floats]) -> Series:
-        """Sums slices' rows up to their cities and the scenario. Expectations add too, so a change of mix is none."""
+        """Sums slices' rows up to their cities and the scenario. Expectations add too, so a change of mix is none.
+
+        It gives as many levels, from the scenario down, as it is given terms for.
+        """
         levels = []
-        for node, terms in zip(self._tree.lineage[rows.node].T, terms_by_level, strict=True):
+        for node, terms in zip(self._tree.lineage[rows.node].T, terms_by_level, strict=False):
             first, sums = sum_by(node << 32 | rows.minute, terms)
             levels.append((node[first], rows.minute[first], rows.cell[first], sums))
         return Series(*map(np.concatenate, zip(*levels, strict=True)))

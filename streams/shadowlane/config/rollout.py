@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, JsonValue
 
 from shadowlane.config.base import Section, Text, check_json
+from shadowlane.config.state import Webhook
 from shadowlane.config.units import Duration, Share, ShareOrNone
 
 
@@ -107,5 +108,7 @@ class AlertsConfig(Section):
     limits: Limits = Limits()
     false_alerts: float = Field(0.3, gt=0, le=1000)
     """How many false alerts the whole scenario may expect in 30 days."""
+    webhook: Webhook | None = None
+    """Told of each live alert, with its causes."""
     seed: Text | None = None
     """A replayed run whose baseline this scenario starts from."""

@@ -23,6 +23,7 @@ from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicNa
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
 from shadowlane.config.state import StateSource, Webhook
 from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
+from shadowlane.intake.paths import is_within
 
 PLAIN = "choice"
 """What a decision that is not an object is called in `compare` and in diffs."""
@@ -166,6 +167,8 @@ class Scenario(Section):
     agent: AgentConfig
     hide: Paths = ()
     """Other fields that would give production's answer away."""
+    mask: Paths = ()
+    """Fields that the agent sees, but that we never store, publish, log or show."""
     options: Options | None = None
     """The legal choices: a list, or where each event lists them."""
     compare: Compare = Compare()
@@ -186,4 +189,16 @@ class Scenario(Section):
     def _state_has_machines(self) -> Self:
         if self.state and not self.contracts:
             raise mistake("state", "needs a state machine; name a *.states.yaml file under `contracts`")
+        return self
+
+    @model_validator(mode="after")
+    def _stored_fields_are_not_masked(self) -> Self:
+        stored = {f"fields.{key}": paths for key, paths in self.fields if key != "event_id"}
+        if isinstance(listed := self.options, EventOptions):
+            stored["options"] = [
+                ".".join(filter(None, (listed.field, each))) for each in (listed.id, listed.group or listed.id)
+            ]
+        for i, masked in enumerate(self.mask):
+            for key in (key for key, paths in stored.items() if any(is_within(path, masked) for path in paths)):
+                raise mistake(("mask", i), f"{masked} covers `{key}`, which every decision stores; map another field")
         return self

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any
 
-from shadowlane.config.scenario import PLAIN
-from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule
+from shadowlane.config.scenario import PLAIN, Scenario
+from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule, flattened
+from shadowlane.evaluation.mask import masked_names
 from shadowlane.expressions.compiler import IS_KIND, Program
 from shadowlane.expressions.nodes import LOCAL, Kind, Name, Node, Operation, names
 from shadowlane.expressions.values import as_date
@@ -26,11 +27,11 @@ class Note(IntEnum):
     REFUSED = 1
     """A REQUIRE is false."""
     CONFLICT = 2
-    """The target, the earlier rule, its value, the later value, and whether a HARD rule had set it."""
+    """The target, the earlier rule, its value, and the later value."""
     DIFFERS = 3
     """The target, the expected value, the actual one, and whether a HARD rule set it."""
     UNVERIFIED = 4
-    """A later rule made the target of a HARD rule unknown."""
+    """A later rule replaced the target of a HARD rule, or made it unknown."""
 
 
 class RuleProgram(Program):
@@ -46,15 +47,21 @@ class RuleProgram(Program):
     def __init__(
         self,
         rules: Sequence[Rule],
-        agreement: Callable[[str], Agrees | None],
-        unseen: Sequence[str],
+        agreement: Callable[[str, bool], Agrees | None],
+        scenario: Scenario,
         traced: bool = False,
         fallback: Any = None,
     ) -> None:
         super().__init__()
-        self._rules, self._unseen, self._traced = rules, unseen, traced
+        self._rules, self._traced = rules, traced
+        self._unseen, self._masked = scenario.fields.production, masked_names(scenario)
         self._targets = {target: self.variable() for rule in rules for target in rule.targets()}
-        self._agrees = {target: self.share(test) for target in self._targets if (test := agreement(target))}
+        hard = {target for rule in rules if rule.hard for target in rule.targets()}
+        self._agrees = {each: self.share(test) for each in self._targets if (test := agreement(each, each in hard))}
+        # A field that is copied to a target must be a number if everything else that the target gets is one.
+        assignments = [each for rule in rules for each in flattened(rule.effects) if isinstance(each, Assignment)]
+        self._numeric = {each.target for each in assignments if each.value.kind == Kind.NUMBER}
+        self._numeric -= {each.target for each in assignments if each.value.kind not in (Kind.NUMBER, Kind.ANY)}
         self._find, self._unknown, self._nothing = map(self.share, (value_at, UNKNOWN, {}))
         self._fallback = fallback and f"return {self.share(fallback)}({_PARAMETERS})"
         self._loads: dict[tuple[str, Kind | None], str] = {}
@@ -83,10 +90,11 @@ class RuleProgram(Program):
             return self._load(root, rest, kind)
         return self.share(None) if self._is_unseen(path) else self._load("event", path, kind)
 
-    def is_absent(self, node: Node) -> str:
-        if isinstance(node, Name) and (name := self._targets.get(node.path)):
-            return f"(None if {name} is {self._unknown} else {name} is None)"
-        return super().is_absent(node)
+    def is_computed(self, node: Node) -> bool:
+        return super().is_computed(node) or (isinstance(node, Name) and node.path in self._targets)
+
+    def undecided(self, node: Node) -> list[str]:
+        return [f"{self._targets[path]} is {self._unknown}" for path in names(node) if path in self._targets]
 
     def _is_unseen(self, path: str) -> bool:
         return any(is_within(path, each) for each in self._unseen)
@@ -128,7 +136,9 @@ class RuleProgram(Program):
         matched += self._effects(k, rule, rule.effects)
         matched += ["if kept is None: known = None"] * required
         gain = "0"
-        if targets and rule.targets()[0] in self._agrees:
+        values = [each.value for each in flattened(rule.effects) if isinstance(each, Assignment)]
+        private = any(is_within(path, masked) for path in names(*values) for masked in self._masked)
+        if targets and rule.targets()[0] in self._agrees and not private:
             gain = f"{targets[0]} - (was if type(was) in NUMBERS else 0) if type({targets[0]}) in NUMBERS else 0"
         settled = [f"marks += {k}, {gain}", *[f"if not kept: notes += (({Note.REFUSED}, {k}),)"] * required]
         unsettled = [f"notes += (({Note.UNKNOWN}, {k}),)", *(f"{t} = {self._unknown}; {t}_by = {k}" for t in targets)]
@@ -151,8 +161,9 @@ class RuleProgram(Program):
         lines = []
         for effect in effects:
             if isinstance(effect, Assignment):
-                lines += [f"result = {self.value(effect.value, Kind.ANY)}", *self._step(k, effect, [effect.value])]
-                lines += self._assignment(k, rule, effect.target)
+                kind = Kind.NUMBER if effect.target in self._numeric else Kind.ANY
+                lines += [f"result = {self.value(effect.value, kind)}", *self._step(k, effect, [effect.value])]
+                lines += self._assignment(k, rule, effect)
                 continue
             lines += [f"result = {self.value(effect.condition, Kind.FLAG)}", *self._step(k, effect, [effect.condition])]
             if isinstance(effect, Branch):
@@ -163,12 +174,15 @@ class RuleProgram(Program):
                 lines.append("if not result and kept is not False: kept = result")
         return lines
 
-    def _assignment(self, k: int, rule: Rule, target: str) -> list[str]:
+    def _assignment(self, k: int, rule: Rule, assignment: Assignment) -> list[str]:
+        target = assignment.target
         name, lines = self._targets[target], ["if result is None: known = None"]
-        if target in self._agrees and target not in rule.reads():
-            note = f"({Note.CONFLICT}, {k}, {target!r}, {name}_by, {name}, result, {name}_hard)"
+        if target in self._agrees and target not in names(assignment.value):
             earlier = f"{name}_by not in (None, {k}) and {name} is not {self._unknown}"
-            lines.append(f"elif {earlier} and not {self._agrees[target]}(result, {name}): notes += ({note},)")
+            lines.append(f"elif {earlier} and not {self._agrees[target]}(result, {name}):")
+            lines.append(f" if {name}_hard: notes += (({Note.UNVERIFIED}, {k}),)")
+            if target not in rule.reads():
+                lines.append(f" notes += (({Note.CONFLICT}, {k}, {target!r}, {name}_by, {name}, result),)")
         return [*lines, f"{name} = result; {name}_by = {k}", *[f"{name}_hard = True"] * rule.hard]
 
     def _comparison(self, target: str) -> list[str]:
@@ -176,7 +190,9 @@ class RuleProgram(Program):
         plain = "decision" if target == PLAIN else "None"
         within = f"decision.get({target!r}, {plain})" if "." not in target else f"{self._find}(decision, {target!r})"
         # Beside `choice`, a plain decision's other targets are working values.
-        keyed = " and type(decision) is dict" if target != PLAIN and PLAIN in self._targets else ""
+        keyed = ""
+        if target != PLAIN and PLAIN in self._targets:
+            keyed = f" and (type(decision) is dict or {name}_hard and {self._targets[PLAIN]}_by is None)"
         return [
             f"if {name} is {self._unknown}:",
             f" if {name}_hard: notes += (({Note.UNVERIFIED}, {name}_by),)",

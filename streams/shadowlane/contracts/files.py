@@ -47,20 +47,20 @@ def find(paths: Sequence[Path]) -> list[Path]:
         files = [each for each in sorted(inside) or [path] if each.name.lower().endswith(_SUFFIXES)]
         if not files:
             raise ContractError(f"{path}: no contracts here; their names end in .rule, .json or .states.yaml")
-        for each in inside:  # as Notepad saves them, and a rule that is silently left out is never enforced
-            if each.name.lower().endswith(".rule.txt"):
-                raise ContractError(f"{each}: take .txt off the name")
-        found |= {each.resolve(): each for each in files}
+        for each in set(inside) - set(files):  # a contract that is silently left out is never enforced
+            if re.search(r"(\.rules?|states?\.ya?ml)(\.txt)?$", each.name.lower()):
+                raise ContractError(f"{each}: to be loaded, its name must end in .rule or .states.yaml")
+        found |= {Path(os.path.realpath(each)): each for each in files}
     if len(found) > MAX_FILES:
         raise ContractError(f"{paths[0]}: {len(found):,} contract files are over the limit of {MAX_FILES:,}")
     return list(found.values())
 
 
-def read_sources(paths: Sequence[Path]) -> list[Source]:
-    """Each is named from the working folder, as an editor would open it."""
+def read_sources(paths: Sequence[Path], folder: Path | None = None) -> list[Source]:
+    """Each is named from the folder, or else from the working one."""
     try:
-        return [Source(os.path.relpath(path), read_text(path, MAX_FILE_BYTES)) for path in find(paths)]
-    except UsageError as error:
+        return [Source(os.path.relpath(path, folder), read_text(path, MAX_FILE_BYTES)) for path in find(paths)]
+    except (UsageError, OSError) as error:
         raise ContractError(str(error)) from None
 
 

@@ -9,7 +9,15 @@ from lark import Token, v_args
 
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule
 from shadowlane.expressions.nodes import Kind, MistakeError, Node, Position
-from shadowlane.expressions.parser import Builder, expect, parse, position, refuse_foreign_calls, storable
+from shadowlane.expressions.parser import (
+    Builder,
+    expect,
+    parse,
+    position,
+    refuse_foreign_calls,
+    refuse_keyword,
+    storable,
+)
 
 RESERVED = ("decision", "chosen", "local")
 _MAX_BRANCHING = 16
@@ -62,7 +70,7 @@ class _RuleBuilder(Builder):
     def labels(self, *labels: Token) -> tuple[str, ...]:
         for label in (label for label in labels if len(label) > 100):
             raise MistakeError(position(label), "this name is over the limit of 100 characters")
-        return tuple(map(str, labels))
+        return tuple(str(refuse_keyword(label)) for label in labels)
 
     def assignment(self, target: Token, value: Node) -> Assignment:
         path = self.name(target).path

@@ -7,10 +7,11 @@ from typing import Any
 from shadowlane.config.scenario import PLAIN, Scenario
 from shadowlane.contracts.compiler import Note, RuleProgram
 from shadowlane.contracts.findings import Finding, Found, as_json
-from shadowlane.contracts.rule import Rule
+from shadowlane.contracts.rule import Assignment, Rule, flattened
 from shadowlane.contracts.trace import Tracer
 from shadowlane.evaluation.compare import Comparer
-from shadowlane.expressions.nodes import LOCAL
+from shadowlane.evaluation.mask import masked_names
+from shadowlane.expressions.nodes import LOCAL, Kind
 from shadowlane.intake.paths import Event, fingerprint, is_within, value_at
 
 Marks = list[float]
@@ -29,16 +30,18 @@ class Rulebook:
         self.rules, self._unseen = rules, scenario.fields.production
         self._reads, self._targets = [rule.reads() for rule in rules], [rule.targets() for rule in rules]
         self._assigned = {target for targets in self._targets for target in targets}
+        effects = (each for rule in rules for each in flattened(rule.effects) if isinstance(each, Assignment))
+        self._copied = self._assigned - {each.target for each in effects if each.value.kind != Kind.ANY}
         self.reads_chosen = any(is_within(path, "chosen") for paths in self._reads for path in paths)
         sides = [path for paths in self._reads for path in paths if is_within(path, "decision")]
         whole = self.reads_chosen or "decision" in sides or PLAIN in self._assigned
         self._seen = None if whole else [*self._assigned, *{path.removeprefix("decision.") for path in sides}]
         agreement = Comparer(scenario.compare).agreement
-        general = RuleProgram(rules, agreement, self._unseen).check()
-        self._check = RuleProgram(rules, agreement, self._unseen, fallback=general).check()
-        traced = RuleProgram(rules, agreement, self._unseen, traced=True)
+        general = RuleProgram(rules, agreement, scenario).check()
+        self._check = RuleProgram(rules, agreement, scenario, fallback=general).check()
+        traced = RuleProgram(rules, agreement, scenario, traced=True)
         self._traced = traced.check()
-        self._tracer = Tracer(rules, traced.steps)
+        self._tracer = Tracer(rules, traced.steps, masked_names(scenario))
 
     def check(
         self, events: Sequence[Event], seconds: Sequence[int], decisions: Sequence[Any], chosen: Sequence[Any]
@@ -92,10 +95,9 @@ class Rulebook:
                 findings.append(self._breach(k, marks, target, expected, actual))
                 blocked |= bool(hard)
             elif note == Note.CONFLICT and k in marks[::2]:
-                target, earlier, before, after, hard = more
+                target, earlier, before, after = more
                 shown = as_json(before), as_json(after), None
                 findings.append(Finding(Found.CONFLICT, rule.name, target, *shown, self.rules[earlier].name))
-                blocked |= bool(hard)
             else:
                 blocked |= note == Note.UNVERIFIED
         return Ruling(findings, blocked)
@@ -106,6 +108,8 @@ class Rulebook:
             int(k): gain for k, gain in zip(marks[::2], marks[1::2], strict=True) if target in self._targets[int(k)]
         }
         blamed, difference = last, None
+        if type(actual) in (int, float) and type(expected) not in (int, float) and target in self._copied:
+            return Finding(Found.UNKNOWN, self.rules[last].name, detail=f"the field copied to {target} is no number")
         if type(actual) in (int, float) and type(expected) in (int, float):
             difference = actual - expected
             skipped = [k for k, gain in setters.items() if abs(gain + difference) < abs(gain) / 1000]

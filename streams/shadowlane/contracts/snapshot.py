@@ -33,8 +33,8 @@ class Snapshot:
     warnings: tuple[str, ...]
 
     @classmethod
-    def load(cls, paths: Sequence[Path]) -> "Snapshot":
-        return cls.of(read_sources(paths))
+    def load(cls, paths: Sequence[Path], folder: Path | None = None) -> "Snapshot":
+        return cls.of(read_sources(paths, folder))
 
     @classmethod
     def of(cls, sources: Sequence[Source], whole: bool = True) -> "Snapshot":

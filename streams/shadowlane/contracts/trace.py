@@ -5,9 +5,11 @@ from typing import Any
 
 from shadowlane.contracts.findings import as_json
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Rule
+from shadowlane.evaluation.mask import MASKED
 from shadowlane.expressions.nodes import Node
 from shadowlane.expressions.printer import as_text, spelled
 from shadowlane.expressions.values import calendar
+from shadowlane.intake.paths import is_within
 
 _LONGEST_VALUE = 80
 _LONGEST_LINE = 2000
@@ -29,10 +31,15 @@ _SHOW: dict[str, Callable[[Any], str]] = {
 
 
 class Tracer:
-    def __init__(self, rules: Sequence[Rule], steps: Iterable[tuple[int, Effect | None, list[str]]]) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], steps: Iterable[tuple[int, Effect | None, list[str]]], masked: Sequence[str]
+    ) -> None:
+        def show(path: str) -> Callable[[Any], str]:
+            hidden = any(is_within(path, each) or is_within(each, path) for each in masked)
+            return (lambda _: MASKED) if hidden else _SHOW.get(path, _shown)
+
         self._steps = [
-            (_template(rules[k], effect, names), [_outcome(effect), *(_SHOW.get(name, _shown) for name in names)])
-            for k, effect, names in steps
+            (_template(rules[k], effect, names), [_outcome(effect), *map(show, names)]) for k, effect, names in steps
         ]
 
     def text(self, taken: Iterable[tuple[Any, ...]]) -> str:

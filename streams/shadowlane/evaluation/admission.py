@@ -9,6 +9,7 @@ import orjson
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.chunk import Fate
+from shadowlane.evaluation.mask import Mask, Secrets
 from shadowlane.evaluation.options import Menu, Options
 from shadowlane.intake.batch import Batch, Rejection
 from shadowlane.intake.duplicates import RecentKeys
@@ -21,6 +22,7 @@ if TYPE_CHECKING:  # a scenario without contracts never loads their parser
     from shadowlane.evaluation.contracts import Contracts
 
 _HANDFUL = 200
+_COLUMNS = ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus", "secrets", "marks")
 
 
 @dataclass(slots=True)
@@ -41,6 +43,7 @@ class Admitted:
     production: list[Any] = field(default_factory=list)
     menus: list[Menu] = field(default_factory=list)
     traceparents: dict[int, str] = field(default_factory=dict)
+    secrets: list[Secrets] = field(default_factory=list)
     marks: list["Marks"] = field(default_factory=list)
     rulings: dict[int, "Ruling"] = field(default_factory=dict)
     """On production's decisions, as are the marks."""
@@ -60,7 +63,7 @@ class Admitted:
             joined.indices += [events + i for i in part.indices]
             joined.traceparents |= {rows + row: parent for row, parent in part.traceparents.items()}
             joined.rulings |= {rows + row: ruling for row, ruling in part.rulings.items()}
-            for name in ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus", "marks"):
+            for name in _COLUMNS:
                 getattr(joined, name).extend(getattr(part, name))
         return joined
 
@@ -68,7 +71,9 @@ class Admitted:
 class Admission:
     def __init__(self, name: str, scenario: Scenario, options: Options) -> None:
         self.mapper = Mapper(name, scenario)
-        self.recent = RecentKeys()
+        self.recent: RecentKeys | None = RecentKeys()
+        """Without it, no event is a duplicate."""
+        self.mask = Mask(scenario) if scenario.mask else None
         self._scenario, self._options = scenario, options
         # A recorded answer was given before we saw the event, and may itself lie under a hidden path.
         self._hidden = pruning(() if scenario.agent.recorded else (*scenario.fields.production, *scenario.hide))
@@ -97,7 +102,7 @@ class Admission:
             unasked = dict.fromkeys(outside, Fate.SKIPPED) | unasked
         rest = [i for i in range(len(batch)) if i not in unasked] if unasked else range(len(batch))
         keys = [mapped.keys[i] for i in rest] if unasked else mapped.keys
-        unasked |= {rest[repeat]: Fate.DUPLICATE for repeat in self.recent.repeats(keys)}
+        unasked |= {rest[repeat]: Fate.DUPLICATE for repeat in (self.recent.repeats(keys) if self.recent else ())}
         fates = [Fate.EVALUATED.value] * len(batch)
         for i, fate in unasked.items():
             fates[i] = fate
@@ -117,6 +122,8 @@ class Admission:
             marks, rulings = admitted.contracts.rule_on(*columns)
             admitted.rulings |= {len(admitted.marks) + i: ruling for i, ruling in rulings.items()}
             admitted.marks += marks
+        if self.mask:
+            admitted.secrets += map(self.mask.secrets, kept(mapped.events))
         admitted.indices += indices
         admitted.keys += kept(mapped.keys)
         admitted.times += kept(mapped.times)

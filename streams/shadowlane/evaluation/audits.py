@@ -11,6 +11,8 @@ from shadowlane.agents.protocol import Failure
 from shadowlane.evaluation.answers import cited_rules
 from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table, empty
 from shadowlane.evaluation.compare import Difference
+from shadowlane.evaluation.mask import MASKED, Mask
+from shadowlane.evaluation.masking import Masking
 from shadowlane.intake.batch import Batch, Rejection
 from shadowlane.intake.paths import value_at
 from shadowlane.sampling.sampler import Sample
@@ -30,15 +32,16 @@ def build_audits(
     failures: Mapping[int, Failure],
     cites: bool,
     trace: Callable[[int], str],
+    masking: Masking,
 ) -> pa.Table:
     if not (rows := sample.rows.tolist()):
         return empty(AUDITS)
-    events = [payloads[i] for i in rows]
+    events = [masking.event(payloads[i]) for i in rows]
     texts = {
         "event": (events, _EVENT_BYTES),
-        "answer": ([_as_json(answers[i]) for i in rows], _ANSWER_BYTES),
-        "diff": ([_as_json(diffs[i]) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
-        "rule_trace": ([trace(i).encode() for i in rows], _ANSWER_BYTES),
+        "answer": ([masking.json(i, _as_json(answers[i])) for i in rows], _ANSWER_BYTES),
+        "diff": ([masking.json(i, _as_json(diffs[i])) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
+        "rule_trace": ([masking.text(i, trace(i)).encode() for i in rows], _ANSWER_BYTES),
     }
     columns: dict[str, Any] = dict(
         zip(AUDITED_COLUMNS, decisions.select(AUDITED_COLUMNS).take(sample.rows), strict=True)
@@ -52,22 +55,29 @@ def build_audits(
         "weight": sample.weights,
         "high_entropy": sample.high_entropy,
         "context_digest": list(map(digest, events)),
-        "cited_rules": [cited_rules(value_at(answers[i], "rules")) if cites else [] for i in rows],
-        "error_detail": [failures[i].detail.encode(errors="replace") if i in failures else b"" for i in rows],
+        "cited_rules": [
+            [masking.text(i, name) for name in cited_rules(value_at(answers[i], "rules"))] if cites else []
+            for i in rows
+        ],
+        "error_detail": [
+            masking.text(i, failures[i].detail).encode(errors="replace") if i in failures else b"" for i in rows
+        ],
         "truncated": truncated,
     }
     return build_table(AUDITS, len(rows), columns)
 
 
-def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection]) -> pa.Table:
+def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection], mask: Mask | None) -> pa.Table:
     if not (rows := sorted(rejected)):
         return empty(DEAD_LETTERS)
+    details = [rejected[i].worded(MASKED if mask else None) for i in rows]
+    payloads = [mask.dead_letter(batch.payloads[i]) if mask else batch.payloads[i] for i in rows]
     columns = {
         "source": [batch.sources[i] for i in rows],
         "offset": [batch.offsets[i] for i in rows],
         "cause": [rejected[i].cause.value for i in rows],
-        "detail": [rejected[i].detail.encode(errors="replace") for i in rows],
-        "payload": [batch.payloads[i][:_DEAD_LETTER_BYTES].decode(errors="backslashreplace") for i in rows],
+        "detail": [detail.encode(errors="replace") for detail in details],
+        "payload": [payload[:_DEAD_LETTER_BYTES].decode(errors="backslashreplace") for payload in payloads],
     }
     return build_table(DEAD_LETTERS, len(rows), columns)
 

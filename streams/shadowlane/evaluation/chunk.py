@@ -79,7 +79,7 @@ AUDIT_DETAILS = pa.schema(
 )
 AUDITED_COLUMNS = (
     *("time", "key", "evaluated_at", "order_id", "city", "segment"),
-    *("choice", "production", "entropy", "diverged", "error", "audit"),
+    *("choice", "production", "entropy", "diverged", "error", "audit", "checks"),
 )
 AUDITS = pa.schema([*map(DECISIONS.field, AUDITED_COLUMNS), *AUDIT_DETAILS])
 

@@ -33,11 +33,14 @@ class Comparer:
         both_objects = type(agent) is dict and type(production) is dict
         return list(self._walk(agent, production, "" if both_objects else PLAIN, tolerance, top=True))
 
-    def agreement(self, path: str) -> Callable[[Any, Any], bool] | None:
-        """Whether an actual value at one path of a decision agrees with the expected one. None if it is left out."""
+    def agreement(self, path: str, always: bool = False) -> Callable[[Any, Any], bool] | None:
+        """Whether an actual value at one path of a decision agrees with the expected one.
+
+        None if the path is left out of comparisons, unless `always`.
+        """
         keys, tolerance = path.split("."), self._tolerance.get("default", _DEFAULT_TOLERANCE)
         for outer in (".".join(keys[:end]) for end in range(1, len(keys) + 1)):
-            if path != PLAIN and not self._wanted(outer):
+            if path != PLAIN and not always and not self._wanted(outer):
                 return None
             tolerance = self._tolerance.get(outer, tolerance)
 

@@ -21,6 +21,7 @@ from shadowlane.evaluation.chunk import CONTRACTS, DECISIONS, POSITIONS, Chunk, 
 from shadowlane.evaluation.compare import Comparer, Difference
 from shadowlane.evaluation.equivalence import Equivalence
 from shadowlane.evaluation.judgement import UNCHECKED, Judgement, States
+from shadowlane.evaluation.masking import Masking
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.compiler import compile_condition
 from shadowlane.intake.batch import Batch
@@ -84,6 +85,8 @@ class Evaluator:
         # The same JSON text is the same decision, so only the rest need a closer look.
         unlike = list(compress(range(rows), map(ne, answers.choice_texts, production)))
         compared, diffs = self._compare(admitted, answers, production, unlike)
+        masking = self.masking(admitted)
+        diffs = {row: masking.differences(row, found) for row, found in diffs.items()}
         diverged, failed = _flags(rows, diffs), _flags(rows, answers.failures)
         judged = admitted.contracts and Judgement(admitted.contracts, admitted, answers, unlike, states or {})
         checks = judged.checks if judged else np.zeros(rows, np.uint16)
@@ -104,8 +107,8 @@ class Evaluator:
             "order_id": admitted.order_ids,
             "city": admitted.cities,
             "segment": admitted.segments,
-            "choice": answers.choice_texts,
-            "production": production,
+            "choice": masking.decisions(answers.choice_texts),
+            "production": masking.decisions(production),
             "choice_group": answers.groups or "",
             "entropy": answers.entropy,
             "near_tie": answers.near_tie,
@@ -118,8 +121,8 @@ class Evaluator:
             "mode": [plan.mode.rank for plan in plans] or 0,
             "route": [plan.route for plan in plans] or 0,
             "audit": sample.classes,
-            **(judged.columns() if judged else UNCHECKED),
-            "agent_version": self._versions(answers.versions),
+            **(judged.columns(masking) if judged else UNCHECKED),
+            "agent_version": masking.texts(self._versions(answers.versions)) or self._scenario.agent.version,
             "policy_version": self._policy.version,
             "node": self._node,
             "trace_id": _sparse(rows, {i: parent[3:35] for i, parent in admitted.traceparents.items()}),
@@ -137,11 +140,22 @@ class Evaluator:
             build_table(POSITIONS, len(batch), positions),
             decisions,
             build_audits(
-                decisions, sample, payloads, replies.answers, diffs, answers.failures, bool(answers.cited), trace
+                decisions,
+                sample,
+                payloads,
+                replies.answers,
+                diffs,
+                answers.failures,
+                bool(answers.cited),
+                trace,
+                masking,
             ),
-            build_dead_letters(batch, admitted.rejected),
+            build_dead_letters(batch, admitted.rejected, self.admission.mask),
             self._new_snapshot(admitted.contracts if rows else None),
         )
+
+    def masking(self, admitted: Admitted) -> Masking:
+        return Masking(self.admission.mask, admitted.secrets)
 
     def _new_snapshot(self, contracts: "Contracts | None") -> pa.Table:
         if not contracts or contracts.snapshot.id == self._stored:
@@ -172,9 +186,9 @@ class Evaluator:
                 diffs[i] = found
         return compared, diffs
 
-    def _versions(self, stated: list[Any]) -> str | list[str]:
+    def _versions(self, stated: list[Any]) -> list[str]:
         default = self._scenario.agent.version
-        return [as_label(version) or default for version in stated] or default
+        return [as_label(version) or default for version in stated]
 
 
 def _flags(rows: int, indices: dict[int, Any]) -> npt.NDArray[np.bool_]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from shadowlane.contracts.findings import AGENT, BOTH, PRODUCTION, Checks, Finding, Found, findings_column
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.answers import Answers, cited_rules
+from shadowlane.evaluation.masking import Masking
 from shadowlane.intake.zones import local_second
 
 if TYPE_CHECKING:
@@ -56,10 +57,13 @@ class Judgement:
                 bits |= _BITS.get(finding.kind) or _BREACH_BITS[side]
             self.checks[row] |= int(bits)
 
-    def columns(self) -> dict[str, Any]:
+    def columns(self, masking: Masking) -> dict[str, Any]:
         columns = UNCHECKED | {"contracts": self._contracts.snapshot.id, "checks": self.checks}
         if self._findings:
-            columns["findings"] = findings_column(len(self.checks), self._findings)
+            found = {
+                row: [(side, masking.finding(row, each)) for side, each in own] for row, own in self._findings.items()
+            }
+            columns["findings"] = findings_column(len(self.checks), found)
         if self._marks:
             columns["rules"], columns["rule_effects"] = self._matched(self._marks)
             same = self._marks is self._production_marks

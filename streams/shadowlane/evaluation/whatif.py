@@ -80,10 +80,11 @@ class WhatIf:
     def _outcome(self, book: Rulebook, facts: tuple[Any, ...]) -> _Outcome:
         ruling, expected = book.explain(*facts)
         refusals = {
-            each.contract: "breach" if each.kind == Found.BREACH else _UNKNOWN
+            f"REQUIRE of {each.contract}": "breach" if each.kind == Found.BREACH else _UNKNOWN
             for each in ruling.findings
             if not each.target and each.contract in self._requiring
         }
+        refusals |= {"HARD rules": "held back"} if ruling.blocked else {}
         return {target: _UNKNOWN if value is None else value for target, value in expected.items()}, refusals
 
     def _changes(self, before: _Outcome, after: _Outcome) -> dict[str, tuple[Any, Any]]:
@@ -94,7 +95,7 @@ class WhatIf:
                 changes[target] = old, new
         for name in before[1] | after[1]:
             if (verdicts := (before[1].get(name, "kept"), after[1].get(name, "kept")))[0] != verdicts[1]:
-                changes[f"REQUIRE of {name}"] = verdicts
+                changes[name] = verdicts
         return changes
 
     def _revert(self, name: str, the_rest: bool = False) -> Rulebook:
@@ -111,13 +112,19 @@ class WhatIf:
         edited = [rule for rule in new if _gist([rule]) not in [_gist([each]) for each in old]]
         # A mark that the same version already bore was for an earlier change.
         spent = {rule.version for rule in old if rule.breaking}
+        marked = [rule for rule in edited if rule.breaking and rule.version not in spent]
+        # A version that only ends or begins on another day makes way for the marked one.
+        redated = [_gist([replace(rule, valid_from=None, valid_until=None)]) for rule in old]
+        rewritten = [
+            rule for rule in edited if _gist([replace(rule, valid_from=None, valid_until=None)]) not in redated
+        ]
         everything = [*self._snapshots[0].rules, *self._snapshots[1].rules]
         reached = _dependants(everything, name)
         return {
             "rule": name,
             "from": ", ".join(rule.version for rule in old) or None,
             "to": ", ".join(rule.version for rule in new) or None,
-            "breaking": any(rule.breaking and rule.version not in spent for rule in edited),
+            "breaking": bool(marked) and all(rule in marked for rule in rewritten),
             "changed": round(self._blame[name]),
             "consumers": sorted({user for rule in everything if rule.name in reached for user in rule.used_by}),
         }

@@ -35,8 +35,17 @@ _LOCAL = {
     "local.day": "calendar(now // 86400).day",
     "local.month": "calendar(now // 86400).month",
 }
-_CALLS = {"floor()": "({} // 1.0)", "ceil()": "(0.0 - -{} // 1.0)", "round()": "rounded({})"}
+_CALLS = {"floor()": f"(({{}} + {values.SLACK}) // 1.0)", "ceil()": f"(0.0 - ({values.SLACK} - {{}}) // 1.0)"}
+_CALLS["round()"] = "rounded({})"
 _CALLS |= {f"{name}()": f"{name}({{}})" for name in ("abs", "min", "max")}
+_NEARLY = {
+    "==": "abs({}) <= {}",
+    "!=": "abs({}) > {}",
+    "<": "{} < -{}",
+    "<=": "{} <= {}",
+    ">": "{} > {}",
+    ">=": "{} >= -{}",
+}
 
 
 def compile_condition(node: Node, functions: Mapping[str, Callable[..., Any]] | None = None) -> Condition:
@@ -78,8 +87,12 @@ class Program:
     def read(self, path: str, kind: Kind) -> str:
         return self.cast(f"read({path!r})", kind)
 
-    def is_absent(self, node: Node) -> str:
-        return f"({self.value(node, Kind.ANY)} is None)" if not isinstance(node, Constant) else "False"
+    def is_computed(self, node: Node) -> bool:
+        return isinstance(node, Operation)
+
+    def undecided(self, node: Node) -> list[str]:
+        """Tests for a value within the node that is unknown, but not known to be absent."""
+        return []
 
     def cast(self, code: str, kind: Kind) -> str:
         if kind in _CONVERSIONS:
@@ -106,10 +119,11 @@ class Program:
         if op == "coalesce()":
             name = self.variable()
             found = " or ".join(f"({name} := {self.value(arg, Kind.ANY)}) is not None" for arg in args)
-            return f"({name} if {found} else None)"
+            return _unless(self.undecided(node), f"{name} if {found} else None")
         if op in COMPARISONS and Kind.NULL in (args[0].kind, args[1].kind):
-            absent = self.is_absent(args[args[0].kind == Kind.NULL])
-            return absent if op == "==" else self._not(absent)
+            tested = args[args[0].kind == Kind.NULL]
+            absent = "False" if isinstance(tested, Constant) else f"{self.value(tested, Kind.ANY)} is None"
+            return self._test(self.undecided(tested), absent if op == "==" else f"not {absent}")
         if op == "not":
             return self._not(self.value(args[0], Kind.FLAG))
         if op == "between":
@@ -118,8 +132,11 @@ class Program:
         if op in COMPARISONS:
             kind = common_kind(*args)
             a, b = (self._known(arg, kind, unknown) for arg in args)
+            computed = any(map(self.is_computed, args))
             if kind in (Kind.ANY, Kind.LIST):
-                return _unless(unknown, f"compare({op!r}, {a}, {b})")
+                return _unless(unknown, f"compare({op!r}, {a}, {b}, {computed})")
+            if kind == Kind.NUMBER and computed:
+                return self._test(unknown, _NEARLY[op].format(f"{a} - {b}", values.SLACK))
             return self._test(unknown, f"{a} {op} {b}")
         if op == "in":
             return self._member(args[0], args[1])
@@ -176,10 +193,14 @@ class Program:
                 end = f"({end} + 59 * ({end} % 60 == 0))"  # the whole last minute
             return self._test(unknown, f"({value} - {start}) % 86400 <= ({end} - {start}) % 86400")
         start, end = self.value(low, kind), self.value(high, kind)
-        if isinstance(low, Constant) and isinstance(high, Constant):
+        computed = any(map(self.is_computed, (node, low, high)))
+        if isinstance(low, Constant) and isinstance(high, Constant) and not computed:
             return self._test(unknown, f"{start} <= {value} <= {end}")
         return _unless(
-            unknown, self._logic("and", [f"compare('<=', {start}, {value})", f"compare('<=', {value}, {end})"])
+            unknown,
+            self._logic(
+                "and", [f"compare('<=', {start}, {value}, {computed})", f"compare('<=', {value}, {end}, {computed})"]
+            ),
         )
 
     def _member(self, item: Node, listed: Node) -> str:

@@ -23,11 +23,28 @@ _HABITS = {
     "IS": "write == null or != null",
 }
 _WORDS = {"NAME": "a name", "LABEL": "a name", "DATE": "a date", "COMPARISON": "an operator", "$END": "the end"}
-_KEYWORDS = ("RULE", "VERSION", "AFTER", "USED", "VALID", "WHEN", "UNLESS", "THEN", "REQUIRE", "END", "ELSE", "UNTIL")
+KEYWORDS = (
+    "RULE",
+    "VERSION",
+    "AFTER",
+    "USED",
+    "VALID",
+    "WHEN",
+    "UNLESS",
+    "THEN",
+    "REQUIRE",
+    "END",
+    "ELSE",
+    "UNTIL",
+    "IF",
+)
 
 
 def explain(error: UnexpectedInput, text: str, parser: Lark) -> MistakeError:
     accepts = set(error.accepts if isinstance(error, UnexpectedToken) else getattr(error, "allowed", None) or ())
+    stack = getattr(getattr(error, "state", None), "value_stack", ())
+    for token in (each for each in stack if getattr(each, "type", "") in ("NAME", "LABEL") and each in KEYWORDS):
+        return MistakeError((token.line, token.column), f"unexpected {token}; something is missing before it")
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         lines = text.rstrip().split("\n")
         hint = "a rule ends with END RULE" if "END" in accepts else _expected(accepts, parser)
@@ -40,7 +57,7 @@ def explain(error: UnexpectedInput, text: str, parser: Lark) -> MistakeError:
     # A misspelt keyword reads as the start of an assignment, so the parser stops one word later.
     before = re.search(r"(\w+)\s*\Z", text[max(start - 80, 0) : start]) if accepts == {"EQUAL"} else None
     for word, at in ((before[1], start - len(before[0])) if before else ("", 0), (found, start)):
-        nearest = difflib.get_close_matches(word.upper(), _KEYWORDS, n=1, cutoff=0.7)
+        nearest = difflib.get_close_matches(word.upper(), KEYWORDS, n=1, cutoff=0.7)
         if nearest and nearest[0] != word:
             place = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
             return MistakeError(place, f"unexpected {word!r}; did you mean {nearest[0]}?")

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
-from shadowlane.expressions.hints import explain
+from shadowlane.expressions.hints import KEYWORDS, explain
 from shadowlane.expressions.nodes import (
     LOCAL,
     MAX_DEPTH,
@@ -70,6 +70,13 @@ def position(token: Token) -> Position:
     return token.line or 1, token.column or 1
 
 
+def refuse_keyword(token: Token) -> Token:
+    """Where no keyword may stand, the lexer reads one as a name."""
+    if token in KEYWORDS or token.upper() in ("AND", "OR", "IN", "BETWEEN"):
+        raise MistakeError(position(token), f"unexpected {token}; something is missing before it")
+    return token
+
+
 def expect(node: Node, kind: Kind) -> Node:
     """The node as this kind. Quoted text may stand for a time or a date."""
     if isinstance(node, Constant) and node.kind == Kind.TEXT and kind in (Kind.TIME, Kind.DATE):
@@ -127,7 +134,7 @@ class Builder(Transformer[Token, Any]):
         return _operation("negative", [expect(node, Kind.NUMBER)], Kind.NUMBER, position(minus))
 
     def name(self, token: Token) -> Name:
-        path = token.replace("`", "")
+        path = refuse_keyword(token).replace("`", "")
         if path.startswith("local.") and path not in LOCAL:
             raise MistakeError(position(token), f"there is no {path}; there are {', '.join(LOCAL)}")
         if len(path) > 256 or path.count(".") > 16 or not all(path.split(".")) or not path.isprintable():
@@ -155,7 +162,9 @@ class Builder(Transformer[Token, Any]):
             case "NUMBER":
                 if not float(token) < 1e300:
                     raise MistakeError(at, "this number is too large")
-                return Constant(int(token) if token.isdecimal() and len(token) < 20 else float(token), Kind.NUMBER, at)
+                return Constant(
+                    int(token) if token.isdecimal() and float(token) < 2**63 else float(token), Kind.NUMBER, at
+                )
             case "TEXT":
                 try:
                     return Constant(orjson.loads(str(token)) if token[0] == '"' else token[1:-1], Kind.TEXT, at)

@@ -10,6 +10,7 @@ from typing import Any
 
 from shadowlane.intake.paths import fingerprint
 
+SLACK = 1e-9
 _KINDS: dict[type, type] = {int: float, float: float, str: str, bool: bool, list: list, dict: dict}
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -37,11 +38,13 @@ def calendar(day: int) -> date:
     return date.fromordinal(day + _EPOCH)
 
 
-def compare(op: str, a: Any, b: Any) -> bool | None:
-    """Two values whose kinds were not known when compiling."""
+def compare(op: str, a: Any, b: Any, computed: bool = False) -> bool | None:
+    """Two values of any kind. A computed number is taken to within SLACK, so that 100 * 1.15 is 115."""
     kind = _KINDS.get(type(a))
     if kind is None or kind is not _KINDS.get(type(b)):
         return None
+    if computed and kind is float and abs(a - b) <= SLACK:
+        return "=" in op and op != "!="
     if op in _ORDERINGS:
         return _ORDERINGS[op](a, b) if kind in (float, str) else None
     return (fingerprint(a) == fingerprint(b)) == (op == "==")

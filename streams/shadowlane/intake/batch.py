@@ -31,6 +31,11 @@ class Cause(StrEnum):
 class Rejection:
     cause: Cause
     detail: str
+    quoted: str = ""
+    """The part of the detail that is the event's own text."""
+
+    def worded(self, instead: str | None) -> str:
+        return self.detail.replace(self.quoted, instead, 1) if instead and self.quoted else self.detail
 
 
 OVERSIZED = Rejection(Cause.TOO_LARGE, "the event is over the limit of 1 MiB")

@@ -1,9 +1,12 @@
 """JSON Lines, from a file or a request body."""
 
 import codecs
+import io
 from collections.abc import Iterator
 from functools import partial
 from typing import IO
+
+import orjson
 
 from shadowlane.intake.batch import MAX_EVENT_BYTES, OVERSIZED, Rejection
 
@@ -21,3 +24,13 @@ def read_jsonlines(stream: IO[bytes]) -> Iterator[Record]:
         # Any line may have a byte-order mark, because files get concatenated.
         elif payload := line.removeprefix(codecs.BOM_UTF8).strip():
             yield number, payload, None
+
+
+def read_json(body: bytes) -> Iterator[Record]:
+    """One JSON record, a list of them, or JSON Lines."""
+    try:
+        found = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
+        records = [bytes(memoryview(orjson.dumps(each))) for each in (found if type(found) is list else [found])]
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return read_jsonlines(io.BytesIO(body))
+    return ((number, record, None) for number, record in enumerate(records, 1))

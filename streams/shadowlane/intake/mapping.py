@@ -63,7 +63,7 @@ class Mapper:
             wanted |= {key: (f"{listed.field}.{path}",) for key, path in inner.items() if path}
         for i, only in enumerate(scenario.compare.only):
             wanted[f"compare.only.{i}"] = tuple(f"{p}.{only}" for p in scenario.fields.production if only != PLAIN)
-        wanted |= {f"hide.{i}": (path,) for i, path in enumerate(scenario.hide)}
+        wanted |= {f"{key}.{i}": (path,) for key in ("hide", "mask") for i, path in enumerate(getattr(scenario, key))}
         self._unseen = {key: paths for key, paths in wanted.items() if paths}
         self._found: dict[str, None] = {}
 
@@ -151,7 +151,7 @@ def _labels(values: list[Any], paths: Sequence[str], rejected: dict[int, Rejecti
     for i, label in enumerate(labels):
         if label is None:
             detail = f"{paths[0]} is {reprlib.repr(values[i])}; use an exact number or up to {MAX_LABEL} characters"
-            rejected.setdefault(i, Rejection(Cause.BAD_FIELD, detail))
+            rejected.setdefault(i, Rejection(Cause.BAD_FIELD, detail, reprlib.repr(values[i])))
     return [label or "" for label in labels]
 
 

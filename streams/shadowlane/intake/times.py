@@ -43,11 +43,10 @@ class TimeReader:
                 try:
                     times[i] = self._parse(value, ZoneInfo(zone_of(self._zones, cities[i])))
                 except ValueError as error:
-                    rejected.setdefault(i, Rejection(Cause.BAD_TIME, f"the time {reprlib.repr(value)} {error}"))
+                    rejected.setdefault(i, _bad_time(value, str(error)))
         if not _EARLIEST <= min(times, default=_EARLIEST) <= max(times, default=_EARLIEST) <= _LATEST:
             for i in (i for i, time in enumerate(times) if not _EARLIEST <= time <= _LATEST):
-                detail = f"the time {reprlib.repr(values[i])} is not between 1973 and 2261; {_FORMS}"
-                rejected.setdefault(i, Rejection(Cause.BAD_TIME, detail))
+                rejected.setdefault(i, _bad_time(values[i], f"is not between 1973 and 2261; {_FORMS}"))
         return times
 
     def one(self, value: Any) -> int | None:
@@ -91,6 +90,10 @@ class TimeReader:
             raise ValueError("does not exist" + (f" when read {self._dates}" if len(first) < 4 else "")) from None
 
 
+def _bad_time(value: Any, problem: str) -> Rejection:
+    return Rejection(Cause.BAD_TIME, f"the time {reprlib.repr(value)} {problem}", reprlib.repr(value))
+
+
 def _all_with_offsets(values: Sequence[Any]) -> list[int] | None:
     """The usual case in one call: every value is ISO 8601 with an offset."""
     if not (
@@ -103,3 +106,7 @@ def _all_with_offsets(values: Sequence[Any]) -> list[int] | None:
         return None
     times: list[int] = (micros.view(np.int64) // 1000).tolist()
     return times
+
+
+def as_iso(milliseconds: int) -> str:
+    return f"{np.datetime64(milliseconds, 'ms')}Z"

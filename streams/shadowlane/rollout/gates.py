@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 from shadowlane.baselines.channels import Signal
 from shadowlane.config.rollout import Gate
@@ -29,9 +30,9 @@ def overall(checks: Sequence[Check]) -> Verdict:
     return max((check.verdict for check in checks), key=list(Verdict).index)
 
 
-def wilson(hits: int, count: int, z: float = 1.96) -> tuple[float, float]:
-    """The score interval of a rate (Wilson, 1927), by default at 95%."""
-    middle, half = hits + z**2 / 2, z * math.sqrt(hits * (count - hits) / count + z**2 / 4)
+def wilson(hits: Any, count: float, z: float = 1.96) -> tuple[Any, Any]:
+    """The score interval of a rate (Wilson, 1927), by default at 95%. `hits` may be an array."""
+    middle, half = hits + z**2 / 2, z * (hits * (count - hits) / count + z**2 / 4) ** 0.5
     return (middle - half) / (count + z**2), (middle + half) / (count + z**2)
 
 

@@ -17,6 +17,7 @@ scenarios:
       python: "shadowlane.simulation.candidate:decide"   # or your own module:function, beside this file
       version: "2.3"
     hide: [dispatch.fee]          # the rest of what production decided
+    mask: &private [customer.phone]   # the agent sees it, and nothing that we write does
     options: [pool_A, pool_B, pool_C]
     contracts: [contracts/dispatch, contracts/states]
     state:
@@ -30,5 +31,6 @@ scenarios:
     fields: {<<: *fields, production: dispatch}
     timezone: Asia/Shanghai
     agent: {python: "shadowlane.simulation.candidate:quote", version: "0.9", sample: 25%}
+    mask: *private
     compare: {only: [fee]}
     contracts: [contracts/pricing]

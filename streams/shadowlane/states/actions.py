@@ -77,7 +77,7 @@ class Checker:
     ) -> _Verdict:
         def read(path: str) -> Any:
             if path not in self._own:
-                found = value_at(action, path)
+                found = None if "." in path else action.get(path)
                 return value_at(event(), path) if found is None else found
             if isinstance(record, str):
                 raise _UnreadableError

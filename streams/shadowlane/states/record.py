@@ -16,11 +16,9 @@ def record_at(history: History, time: int) -> Record:
     if isinstance(history, str):
         return history
     for since, fields in reversed(history):
-        if not since % 1000 and since < time < since + 1000:
-            return (
-                "its state changed within the second of the event"  # a time in whole seconds cannot say which was first
-            )
-        if since <= time:
+        if since <= time < since + (1 if since % 1000 else 1000):  # its clock may count whole seconds
+            return "its state changed at the moment of the event, and so perhaps because of it"
+        if since < time:
             return fields
     return "its state is newer than the event"
 

@@ -31,6 +31,7 @@ class Claim:
     payload: bytes
     time: int
     local_second: int
+    executed: bool = False
     _event: Event | None = None
 
     def event(self) -> Event:
@@ -107,7 +108,7 @@ class Validator:
 
 
 def _nowhere(entity: Entity) -> Record:
-    return f"the config has no `state` for {entity[0]}" if entity[1] else "the action has no `id`"
+    return f"nothing here says what state a {entity[0]} is in" if entity[1] else "the action has no `id`"
 
 
 def _check(
@@ -115,7 +116,13 @@ def _check(
 ) -> Verdicts:
     def fetched(entity: Entity) -> Record:
         history = histories.get(entity[0], {}).get(entity[1])
-        return _nowhere(entity) if history is None else record_at(history, claim.time)
+        if history is None:
+            return _nowhere(entity)
+        if claim.executed and not isinstance(history, str) and not history[-1][0]:
+            state = history[-1][1][checkers[entity[0]].fields[0]]
+            if any(entity_of(action) == entity and action.get("to") == state for action in claim.actions):
+                return "it has no as_of, and may be in this state because of the action"
+        return record_at(history, claim.time)
 
     verdicts = {}
     for row, claim in claims.items():

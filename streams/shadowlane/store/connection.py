@@ -1,6 +1,7 @@
 """Opens the store. Embedded and server ClickHouse run the same SQL through the same client."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -40,6 +41,7 @@ class Store:
 
     def __init__(self, location: Path | SecretStr, command: str, socket: str | None = None) -> None:
         self.embedded = isinstance(location, Path)
+        self._threads = threading.local()
         self._arguments: dict[str, Any]
         with ExitStack() as resources:
             if isinstance(location, Path):
@@ -68,6 +70,13 @@ class Store:
     def connect(self, settings: dict[str, Any]) -> Client:
         with self.errors():
             return clickhouse_connect.get_client(**self._arguments, settings=settings)
+
+    def own_connection(self, settings: dict[str, Any]) -> Client:
+        """This thread's, beside the one that writes. It keeps the settings of its first use."""
+        if not (client := getattr(self._threads, "client", None)):
+            client = self._threads.client = self.connect(settings)
+            self._resources.callback(client.close)
+        return client
 
     def execute(self, sql: str, **parameters: Any) -> None:
         with self.errors():

@@ -49,6 +49,12 @@ class FolderLock:
         self._file.truncate(0)
         self._file.write(orjson.dumps(asdict(Holder(command, os.getpid(), socket))))
 
+    @staticmethod
+    def holder(folder: Path) -> Holder | None:
+        """The last to take it, who may have died since."""
+        note = (folder / "lock").read_bytes() if (folder / "lock").exists() else b""
+        return Holder(**orjson.loads(note)) if note else None
+
     def release(self) -> None:
         self._file.truncate(0)
         self._file.close()
@@ -57,8 +63,6 @@ class FolderLock:
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            self._file.seek(0)
-            note = self._file.read()
             # With no note the holder is just arriving or leaving, so it is worth waiting.
-            return Holder(**orjson.loads(note)) if note else Holder(_BRIEF_COMMANDS[0], 0)
+            return self.holder(Path(self._file.name).parent) or Holder(_BRIEF_COMMANDS[0], 0)
         return None

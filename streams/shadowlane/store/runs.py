@@ -10,19 +10,18 @@ from shadowlane.config.service import Config
 from shadowlane.errors import UsageError
 from shadowlane.evaluation.chunk import DECISIONS
 from shadowlane.store.connection import Store
-from shadowlane.store.query import Reader
+from shadowlane.store.scope import OF_SCENARIO
 from shadowlane.store.writer import LIVE, TABLES, Run
 
 _PAGE = 250_000
 _ABANDONED_AFTER_US = 7 * 86_400 * 10**6
-_OF_SCENARIO = "run = {run:String} AND generation = {generation:UInt64} AND scenario = {scenario:String}"
 
 
 def scope(run: Run, scenario: str) -> dict[str, Any]:
     return {"run": run.name, "generation": run.generation, "scenario": scenario}
 
 
-def run_names(store: Store | Reader) -> set[str]:
+def run_names(store: Store) -> set[str]:
     return {row["run"] for row in store.rows("SELECT run FROM runs")}
 
 
@@ -58,15 +57,15 @@ def drop_restamped_repeats(store: Store, run: Run, scenario: str) -> None:
     """Drops each repeat of an event id that carries another time, which the sorting key cannot collapse."""
     repeats = f"""
         SELECT key, arrayJoin(arrayFilter(t -> t != argMin(time, evaluated_at), groupArray(time)))
-        FROM decision_rows WHERE {_OF_SCENARIO} AND key IN (
-            SELECT key FROM decision_rows WHERE {_OF_SCENARIO} GROUP BY key HAVING count() > 1)
+        FROM decision_rows WHERE {OF_SCENARIO} AND key IN (
+            SELECT key FROM decision_rows WHERE {OF_SCENARIO} GROUP BY key HAVING count() > 1)
         GROUP BY key"""
     _drop(store, "decision_rows", f"(key, time) IN ({repeats})", run, scenario)
 
 
 def drop_orphan_audits(store: Store, run: Run, scenario: str) -> None:
     """Drops the audits of attempts that turned out to be repeats."""
-    audited = f"SELECT key, time FROM decision_rows FINAL WHERE {_OF_SCENARIO} AND audit != 'none'"
+    audited = f"SELECT key, time FROM decision_rows FINAL WHERE {OF_SCENARIO} AND audit != 'none'"
     _drop(store, "audit_rows", f"(key, time) NOT IN ({audited})", run, scenario)
 
 
@@ -74,7 +73,7 @@ def _drop(store: Store, table: str, condition: str, run: Run, scenario: str) -> 
     """Inserts a tombstone for each row, dated so as to outrank every attempt."""
     store.execute(
         f"""INSERT INTO {table} SELECT * REPLACE (0 AS evaluated_at, 1 AS dropped)
-            FROM (SELECT * FROM {table} WHERE {_OF_SCENARIO} AND {condition})""",
+            FROM (SELECT * FROM {table} WHERE {OF_SCENARIO} AND {condition})""",
         **scope(run, scenario),
     )
 
@@ -87,7 +86,7 @@ def decisions_by_time(store: Store, run: Run, scenario: str, columns: Sequence[s
         page = store.table(
             f"""WITH fromUnixTimestamp64Milli({{time:Int64}}, 'UTC') AS last
                 SELECT {", ".join(schema.names)} FROM decision_rows FINAL
-                WHERE {_OF_SCENARIO} AND (time > last OR (time = last AND key > {{key:UInt64}}))
+                WHERE {OF_SCENARIO} AND (time > last OR (time = last AND key > {{key:UInt64}}))
                 ORDER BY run, generation, scenario, time, key LIMIT {_PAGE}""",
             time=time,
             key=key,

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from shadowlane.intake.times import as_iso
 from shadowlane.store.connection import Store
 
 _OF_RUN = "run = {run:String} AND scenario = {scenario:String}"
@@ -93,7 +92,7 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
 
     figures = rows(f"SELECT {', '.join(_FATES)} FROM totals WHERE {_OF_RUN}")[0] | rows(_DECISIONS)[0]
     for end in ("first_time", "last_time"):
-        figures[end] = figures[end] and _iso(figures[end])
+        figures[end] = figures[end] and as_iso(figures[end])
     found = any(figures["rule_breaches"].values()) or any(figures[key] for key in _FOUND)
     return figures | {
         "findings": rows(_FINDINGS) if found else [],
@@ -105,7 +104,3 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
         "errors": rows(_ERRORS) if figures["agent_errors"] else [],
         "rejections": rows(_REJECTIONS) if figures["rejected"] else [],
     }
-
-
-def _iso(milliseconds: int) -> str:
-    return f"{np.datetime64(milliseconds, 'ms')}Z"

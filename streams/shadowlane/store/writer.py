@@ -22,6 +22,8 @@ TABLES = {
     "tallies": "tally_rows",
     "alerts": "alert_rows",
     "mode_changes": "mode_change_rows",
+    "bands": "band_rows",
+    "standings": "standing_rows",
     "baselines": "baseline_rows",
 }
 """Where each kind of row goes."""

@@ -11,6 +11,7 @@ from shadowlane.intake.batch import FEW_EVENTS
 from shadowlane.rollout.steering import LEASE_SECONDS, Steering
 from shadowlane.transport.messages import Message
 from shadowlane.watch.requests import Request, answer
+from shadowlane.watch.standing import survey_rows
 from shadowlane.watch.watch import Watch
 from shadowlane.windows.monitor import Mark, Monitor, is_request
 from shadowlane.windows.sums import Timing, by_slice
@@ -44,7 +45,7 @@ class Overseer:
         self.unsent: dict[str, pa.Table] = tables
         self.changed = False
         self._gathered: list[tuple[pa.Table, pa.Table]] = []
-        self._saved = self._revisions()
+        self._saved, self._surveyed = self._revisions(), 0
         if self.watch.obsolete:
             self.keep(self.watch.record(self.watch.obsolete, [], 0))
         if seed and scenario.alerts.seed and scenario.alerts.seed != self.watch.memory.seed:
@@ -81,6 +82,9 @@ class Overseer:
         self.keep(rows)
         if changes := watch.guard(mark.at):
             self.keep(watch.record([], changes, mark.at * 1000))
+        if watch.memory.revision != self._surveyed:  # for a report with no monitor at hand
+            self._surveyed = watch.memory.revision
+            self.keep(survey_rows(watch))
         # With a lane unheard, no window closes and no alert could open.
         sighted = self.monitor.hears_all(mark, LEASE_SECONDS / 2)
         return Status(self.name, watch.steering(), echo=(mark.sender, mark.sent) if sighted else None)

@@ -1,12 +1,17 @@
-"""Alerts and mode changes as rows for the store."""
+"""What the monitor finds, as rows for the store."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 
+import numpy as np
 import pyarrow as pa
 
 from shadowlane.alerts.alert import Alert
-from shadowlane.evaluation.chunk import STAMP, TIME
+from shadowlane.alerts.detector import Expectation
+from shadowlane.baselines.baseline import DECISIONS, DRIFT, NORMAL, SCATTER
+from shadowlane.baselines.channels import Signal
+from shadowlane.baselines.tree import SCENARIO, Place
+from shadowlane.evaluation.chunk import STAMP, TIME, build_table
 from shadowlane.rollout.modes import Change
 from shadowlane.windows.sums import MINUTE
 
@@ -20,6 +25,11 @@ MODE_CHANGES = pa.schema(
     {"changed_at": STAMP, "at": TIME, "city": _TEXT, "before": _TEXT, "after": _TEXT}
     | {"who": _TEXT, "reason": _TEXT, "evidence": _TEXT}
 )
+BANDS = pa.schema(
+    {"signal": _TEXT, "whole": pa.bool_(), "city": _TEXT, "minute": TIME}
+    | dict.fromkeys(("decisions", "expected", "scatter", "drift"), pa.float32())
+)
+STANDINGS = pa.schema({"revision": pa.uint64(), "standing": _TEXT})
 BASELINES = pa.schema({"snapshot": pa.binary()})
 
 
@@ -33,3 +43,16 @@ def change_rows(changes: Sequence[Change], first_us: int) -> pa.Table:
     """`changed_at` numbers them, and tells a row that is delivered twice from a new one."""
     rows = [asdict(each) | asdict(each.cause) | {"changed_at": first_us + n} for n, each in enumerate(changes)]
     return pa.Table.from_pylist(rows, MODE_CHANGES)
+
+
+def band_rows(expectations: Sequence[Expectation], places: Sequence[Place]) -> pa.Table:
+    node, minute, sums = map(np.concatenate, zip(*expectations, strict=True))
+    row, k = np.nonzero(sums[..., DECISIONS])
+    terms = zip(BANDS.names[4:], (DECISIONS, NORMAL, SCATTER, DRIFT), strict=True)
+    columns = {name: sums[row, k, term].astype(np.float32) for name, term in terms} | {
+        "signal": pa.array([Signal.ENTROPY.value, Signal.DIVERGENCE.value]).take(k),
+        "whole": node[row] == SCENARIO,
+        "city": pa.array([city or "" for city, _ in places]).take(node[row]),
+        "minute": minute[row] * MINUTE,
+    }
+    return build_table(BANDS, len(row), columns)

@@ -1,6 +1,6 @@
 """What operators and Alertmanager ask of the monitor, which alone writes modes."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -8,22 +8,20 @@ import pyarrow as pa
 from shadowlane.alerts.alert import Alert
 from shadowlane.config.base import suggest
 from shadowlane.config.rollout import Mode, Toggle
-from shadowlane.rollout.gates import overall
 from shadowlane.rollout.modes import Cause, Change
 from shadowlane.rollout.rollout import RefusedError
-from shadowlane.watch.records import alert_rows
+from shadowlane.watch.standing import standing, survey, survey_rows
 from shadowlane.watch.watch import Watch
 
 PATIENCE_SECONDS = 10
 _REMEMBERED_WEBHOOKS = 1000
-_LISTED_ALERTS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
     id: str
     at: int
-    kind: Literal["show", "put", "lower", "toggle", "accept"]
+    kind: Literal["show", "survey", "put", "lower", "toggle", "accept"]
     who: str = ""
     city: str | None = None
     mode: Mode | None = None
@@ -40,8 +38,11 @@ def answer(watch: Watch, request: Request, now_us: int) -> tuple[dict[str, Any],
         alerts, changes = _carry_out(watch, request, now_us)
     except RefusedError as refusal:
         return {"refused": str(refusal)}, {}
-    rows = watch.record(alerts, changes, now_us) if request.kind != "show" else {}
-    return _standing(watch, request) | {"changed": len(changes) + len(alerts)}, rows
+    if request.kind == "survey":
+        return survey(watch), {}
+    rows = watch.record(alerts, changes, now_us) | survey_rows(watch) if request.kind != "show" else {}
+    gate = Mode.WEAK if request.kind == "show" and request.mode == Mode.WEAK else Mode.STRONG
+    return standing(watch, request.city, gate) | {"changed": len(changes) + len(alerts)}, rows
 
 
 def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert], list[Change]]:
@@ -84,24 +85,3 @@ def _accept(watch: Watch, city: str | None) -> list[Alert]:
     for alert in accepted:
         watch.rollout.note(alert)
     return accepted
-
-
-def _standing(watch: Watch, request: Request) -> dict[str, Any]:
-    rollout, city = watch.rollout, request.city
-    gate = request.mode if request.kind == "show" and request.mode == Mode.WEAK else Mode.STRONG
-    checks = rollout.checks(city, gate, watch.now)
-    cities = (
-        [each for each in dict.fromkeys([*rollout.cities, *rollout.modes.stored]) if each] if city is None else [city]
-    )
-    return {
-        "city": city,
-        "mode": rollout.modes.of(city),
-        "cities": {each: rollout.modes.of(each) for each in cities},
-        "learning": [each for each in cities if watch.detector.learning(each)],
-        "toggle": watch.steering().toggle.model_dump(mode="json"),
-        "alerts": alert_rows(rollout.alerts_of(city)[:_LISTED_ALERTS]).drop_columns("revision").to_pylist(),
-        "verdict": overall(checks),
-        "for_mode": gate,
-        "reasons": [check.reason for check in checks],
-        "gates": list(map(asdict, checks)),
-    }

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from shadowlane.alerts.alert import Alert
-from shadowlane.alerts.detector import Detector, Memory
+from shadowlane.alerts.detector import Detector, Expectation, Memory
 from shadowlane.baselines.baseline import Baseline
 from shadowlane.baselines.channels import LEARNED, MAX_OPTIONS, RATES, Channels, Signal
 from shadowlane.baselines.history import resized
@@ -20,7 +20,7 @@ from shadowlane.rollout.modes import Change
 from shadowlane.rollout.rollout import Rollout, RolloutMemory
 from shadowlane.rollout.steering import Steering
 from shadowlane.watch import snapshots
-from shadowlane.watch.records import alert_rows, change_rows
+from shadowlane.watch.records import alert_rows, band_rows, change_rows
 from shadowlane.watch.strays import Strays
 from shadowlane.windows.sums import MINUTE, codes, milliseconds
 
@@ -95,7 +95,8 @@ class Watch:
         """Takes whole minutes, later than any before. Returns rows for the store, by kind."""
         detector, rollout, before = self.detector, self.rollout, self.now
         rows = to_rows(windows, detector.tree, self.memory.detector.options, detector.channels, self._scenario.timezone)
-        alerts = list(detector.advance(rows))
+        expected: list[Expectation] = []
+        alerts = list(detector.advance(rows, expected))
         news: defaultdict[int, list[Alert]] = defaultdict(list)
         for alert in alerts:
             news[alert.changed_at].append(alert)
@@ -129,7 +130,7 @@ class Watch:
                 )
             if minute in promotions:
                 changes += rollout.promote_by_itself(minute)
-        return self.record(alerts, changes, now_us)
+        return self.record(alerts, changes, now_us) | {"bands": band_rows(expected, detector.tree.places)}
 
     def guard(self, at: int) -> list[Change]:
         """What must be lowered between windows, at this time of the clock in epoch milliseconds."""

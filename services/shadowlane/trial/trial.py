@@ -1,0 +1,62 @@
+"""Evaluates any events for a scenario, each with its whole audit."""
+
+import socket
+from collections.abc import Sequence
+
+from shadowlane.agents.load import load_agent
+from shadowlane.agents.protocol import Replies
+from shadowlane.config.service import Config
+from shadowlane.contracts.snapshot import Snapshot
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.evaluation.evaluator import Evaluator
+from shadowlane.insight.trace import describe
+from shadowlane.intake.batch import Batch
+from shadowlane.mirror.contracts import load_contracts
+from shadowlane.runtime.process import now_us
+from shadowlane.sampling.policy import SamplingPolicy
+from shadowlane.states.validator import Validator
+from shadowlane.store.client import Row
+
+_EVERY_AUDIT = SamplingPolicy.model_validate(
+    {
+        "version": "all",
+        "anomalous": {"entropy_above": 1},
+        "borderline": {"entropy_from": 1, "keep": 1},
+        "routine": {"keep": 1},
+    }
+)
+_SHOWN = ("order_id", "choice", "production", "entropy", "near_tie", "compared", "diverged", "diff_fields", "error")
+_SHOWN_TOO = ("agent_version", "contracts", "checks", "rules", "findings")
+
+
+class Trial:
+    """Make it on the event loop that will use it."""
+
+    def __init__(self, config: Config, name: str) -> None:
+        scenario = config.scenarios[name]
+        self._config, self._name, self.agent = config, name, load_agent(config, name)
+        self.scenario = scenario.model_copy(update={"agent": scenario.agent.model_copy(update={"sample": 1})})
+        # A service or a topic knows today's state, which says nothing of a recorded event's.
+        self._validator = Validator(self.scenario, None)
+
+    def evaluator(self, snapshot: Snapshot | None) -> Evaluator:
+        evaluator = Evaluator(self._name, self.scenario, _EVERY_AUDIT, socket.gethostname())
+        evaluator.admission.recent = None
+        evaluator.contracts = load_contracts(self._config, self._name, snapshot) if snapshot else None
+        return evaluator
+
+    async def evaluate(self, evaluator: Evaluator, payloads: Sequence[bytes]) -> tuple[list[Row | str], Replies]:
+        """For each event its decision, or why it was rejected; and the answers to those that were not."""
+        admitted, questions = evaluator.prepare(Batch(payloads, ["trial"] * len(payloads), range(len(payloads))))
+        replies = await self.agent.ask(questions)
+        checkers = evaluator.contracts.checkers if evaluator.contracts else {}
+        states = await self._validator.validate(evaluator.claims(admitted, replies), checkers)
+        decisions = iter(_described(evaluator.conclude(admitted, replies, now_us(), states=states)))
+        rejected = admitted.rejected
+        return [rejected[i].detail if i in rejected else next(decisions) for i in range(len(payloads))], replies
+
+
+def _described(chunk: Chunk) -> list[Row]:
+    rows = chunk.decisions.select([*_SHOWN, *_SHOWN_TOO]).to_pylist()
+    audits = chunk.audits.select(["event", "answer", "diff", "rule_trace", "error_detail"]).to_pylist()
+    return list(map(describe, rows, audits))

@@ -1,0 +1,1 @@
+"""Statistics that explain stored decisions. They do no I/O."""

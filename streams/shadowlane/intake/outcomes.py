@@ -1,0 +1,61 @@
+"""Outcome records: an `order_id` with an `outcome` and its `value`, or with a key for each outcome."""
+
+import reprlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadowlane.intake.batch import Batch
+from shadowlane.intake.decode import decode
+from shadowlane.intake.mapping import as_label
+
+_NOT_OUTCOMES = ("order_id", "time", "at", "timestamp", "scenario", "run")
+_WORDS = {"yes": True, "no": False, "true": True, "false": False}
+_LISTED = 20
+
+Fact = tuple[str, str, float]
+
+
+@dataclass(slots=True)
+class OutcomeReceipt:
+    read: int = 0
+    stored: int = 0
+    """Facts: a record may hold several."""
+    rejected: int = 0
+    rejections: list[dict[str, Any]] = field(default_factory=list)
+    """The first few."""
+
+
+def read_outcomes(batch: Batch, receipt: OutcomeReceipt) -> list[Fact]:
+    rejected = dict(batch.rejected)
+    facts: list[Fact] = []
+    for i, record in enumerate(decode(batch.payloads, rejected)):
+        found = rejected[i].detail if i in rejected else _facts(record)
+        if not isinstance(found, str):
+            facts += found
+            continue
+        receipt.rejected += 1
+        if len(receipt.rejections) < _LISTED:
+            receipt.rejections.append({"line": batch.offsets[i], "detail": found})
+    receipt.read += len(batch)
+    receipt.stored += len(facts)
+    return facts
+
+
+def _facts(record: dict[str, Any]) -> list[Fact] | str:
+    if not (order_id := as_label(record.get("order_id"))):
+        return f"no `order_id`; the keys are {reprlib.repr(list(record))}"
+    if name := record.get("outcome") or ("value" in record and record.get("name")):
+        given = {as_label(name) or "": record.get("value", True)}
+    else:
+        given = {key: value for key, value in record.items() if key not in _NOT_OUTCOMES}
+    values = {name: _WORDS.get(value.lower(), value) if type(value) is str else value for name, value in given.items()}
+    for name, value in values.items():
+        if not 0 < len(name) <= 100:
+            return "an outcome's name is 1 to 100 characters"
+        if value is not None and not (isinstance(value, int | float) and abs(value) < 1e100):
+            return f"{name} is not a number, or true or false"
+    return (
+        [(order_id, name, float(value)) for name, value in values.items() if value is not None]
+        if values
+        else "no outcome"
+    )

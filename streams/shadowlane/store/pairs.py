@@ -1,0 +1,34 @@
+"""Two candidates' decisions on the same events."""
+
+from shadowlane.contracts.findings import Checks
+from shadowlane.store.client import Row
+from shadowlane.store.fitness import DECISIONS, has
+from shadowlane.store.scope import Scope
+
+MEASURES = {
+    "divergence": "if(compared, toFloat64(diverged), NULL)",
+    "breaches": f"if({has(Checks.RULED)} AND error = '', toFloat64({has(Checks.AGENT_BREACH)}), NULL)",
+    "errors": "toNullable(toFloat64(error != ''))",
+    "entropy": "entropy",
+    "latency_ms": "latency_us / 1000",
+}
+
+
+def paired(a: Scope, b: Scope) -> Row:
+    """An event is known by its order and time. Each measure has its pairs, both means and the differences' variance."""
+    measures = ", ".join(f"{sql} AS m_{name}" for name, sql in MEASURES.items())
+    own = f"SELECT cityHash64(order_id, time) AS event, {measures} {DECISIONS}"
+    other = own
+    for name in ("run:", "generation:", "scenario:"):
+        other = other.replace(f"{{{name}", f"{{other_{name}")
+    figures = ", ".join(
+        f"""(count(b.m_{name} - a.m_{name}), avgIf(a.m_{name}, b.m_{name} IS NOT NULL),
+             avgIf(b.m_{name}, a.m_{name} IS NOT NULL), varPop(b.m_{name} - a.m_{name})) AS {name}"""
+        for name in MEASURES
+    )
+    return a.rows(
+        f"SELECT count() AS pairs, {figures} FROM ({own}) AS a INNER ANY JOIN ({other}) AS b USING event",
+        other_run=b.run,
+        other_generation=b.generation,
+        other_scenario=b.scenario,
+    )[0]
