@@ -80,11 +80,11 @@ class Tokens(Section):
     """Bearer tokens. Each may do what the ones above it may."""
 
     viewer: Token
-    """Reads modes, verdicts and metrics."""
+    """Reads modes, verdicts, metrics and the console."""
     caller: Token
-    """Sends events, asks for decisions, and lowers modes through the Alertmanager webhook."""
+    """Sends events and outcomes, asks for decisions, and lowers modes through the Alertmanager webhook."""
     operator: Token
-    """Sets modes, toggles and baselines."""
+    """Sets modes, toggles and baselines, and reviews."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
