@@ -69,6 +69,16 @@ def test_a_masked_part_of_a_decision_is_still_compared():
     assert json.loads(audit["diff"]) == [{"field": "pin", "agent": "***", "production": "***"}]
 
 
+def test_a_short_name_is_masked_and_the_time_that_shares_digits_with_a_masked_value_is_not():
+    events = [event(was="B", home={"names": ["张伟", "Bob"], "zip": 2026})]
+    chunk = evaluate(events, lambda _: {"choice": "A", "reasons": ["给张伟和Bob, not Bobby"]}, mask=["home"])
+    (audit,) = chunk.audits.to_pylist()
+    assert (json.loads(audit["answer"])["reasons"], json.loads(audit["event"])["at"]) == (
+        ["给***和***, not Bobby"],
+        events[0]["at"],
+    )
+
+
 def test_masking_a_field_that_every_decision_stores_is_refused(project):
     project.configure(SCENARIO | {"mask": ["id"]})
     assert "covers `fields.id`" in project.run("check", code=2).stderr

@@ -78,9 +78,9 @@ class Views:
 
 
 class Subject(BaseModel):
-    order: str
-    decision_id: str = Field("", description="The default is the order's last.")
-    run: str = ""
+    order: str = Field(max_length=1000)
+    decision_id: str = Field("", max_length=100, description="The default is the order's last.")
+    run: str = Field("", max_length=100)
     calls: int = Field(CALLS, ge=3, le=MOST_CALLS, description="For `why`: the most calls to the agent.")
 
 

@@ -34,6 +34,12 @@ class ModeChange(Acceptance):
     who: str = Field("operator", max_length=200, description="Stored with the change.")
 
 
+class CasesResult(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    version: str = Field(min_length=1, max_length=MAX_LABEL)
+    passed: bool
+
+
 class OutsideAlert(BaseModel):
     status: str
     labels: dict[str, str] = {}
@@ -107,6 +113,11 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
     async def accept(scenario: str, acceptance: Acceptance | None = None) -> dict[str, Any]:
         """Takes what the open alerts show as the new baseline, and closes them. It raises no mode."""
         return await ask(scenario, _MODE, "accept", city=acceptance and acceptance.city)
+
+    @router.put("/scenarios/{scenario}/cases", dependencies=operator)
+    async def put_cases(scenario: str, result: CasesResult) -> dict[str, Any]:
+        """Records the regression gate's result for a version of the agent."""
+        return await ask(scenario, _VERDICT, "cases", **result.model_dump())
 
     @router.post("/alertmanager", dependencies=caller)
     async def alertmanager(webhook: Webhook) -> dict[str, int]:

@@ -83,7 +83,7 @@ async def _kafka(kafka: Kafka) -> str:
 async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> list[Finding]:
     name, scenario = pipeline.name, config.scenarios[pipeline.name]
     findings = []
-    if url := scenario.agent.url or scenario.agent.batch_url:
+    if url := scenario.agent.address:
         findings.append(await _try(f"{name} agent", _reach(url.host or "", url.port or 80)))
     if contracts := pipeline.evaluator.contracts:
         snapshot = contracts.snapshot

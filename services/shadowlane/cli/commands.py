@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from shadowlane.cli.case_commands import cases
 from shadowlane.cli.contract_commands import contracts
 from shadowlane.cli.flags import (
     PATH,
@@ -254,5 +255,5 @@ def simulate(
         print(f"Wrote {written:,} simulated events.", file=sys.stderr)
 
 
-for command in (contracts, *COMMANDS):
+for command in (contracts, cases, *COMMANDS):
     commands.add_command(command)

@@ -6,6 +6,7 @@ from pathlib import Path
 import orjson
 from pydantic import BaseModel
 
+from shadowlane.cases.case import Case
 from shadowlane.config.service import Config
 from shadowlane.contracts.document import Contract
 from shadowlane.contracts.machine import Machines
@@ -16,6 +17,7 @@ _MODELS: dict[str, type[BaseModel]] = {
     "sampling": SamplingPolicy,
     "contract": Contract,
     "states": Machines,
+    "case": Case,
 }
 
 

@@ -68,9 +68,11 @@ def _describe(d: Row) -> str:
     if now := d.get("again"):
         said = now["error_detail"] or f"{shown(now['choice'])}, {'as before' if now['same'] else 'which differs'}"
         sections["Run again"] = [said, *(line for each in now["findings"] for line in _finding(each))]
+        sections["Run again"] += [f"It had *** for {', '.join(now['masked'])}."] * bool(now["masked"])
     if why := d.get("why"):
         rows = [[each["field"], shown(each["value"])[:40], f"{each['shapley']:+.3f}"] for each in why["fields"][:12]]
-        summary = "The {measure} is {base:.3f} on other orders and {value:.3f} here; {calls} calls.".format(**why)
+        summary = "The {measure} is {base:.3f} on other orders and {value:.3f} here".format(**why)
+        summary += "; {calls} calls, {failed_calls} failed.".format(**why)
         sections["Why"] = [summary, *plain_table(["Field", "Value", "Shapley"], rows).splitlines()]
     result = result if d["compared"] or d["error"] else "not compared"
     head = f"Order {d['order_id']}, run {d['run']}, scenario {d['scenario']}: {result}"

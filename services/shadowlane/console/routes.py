@@ -36,7 +36,8 @@ def console_router(access: Access, views: Views) -> APIRouter:
             access.require("viewer", request)
             frame["runs"] = await views.runs()
             frame["may"] = access.roles_of(request)
-            html, status = render(name, frame, await view()), 200
+            data = await view()
+            html, status = render_report(data) if name == "report" else render(name, frame, data), 200
         except HTTPException as refusal:
             status = refusal.status_code
             html = render("sign_in" if status == 401 else "problem", frame, {"problem": refusal.detail})
@@ -83,9 +84,9 @@ def console_router(access: Access, views: Views) -> APIRouter:
 
         return await page(request, "trace", view)
 
-    @router.get("/report", dependencies=[access.needs("viewer")])
-    async def report(question: Asked) -> Response:
-        return HTMLResponse(render_report(await views.report(question)), headers=_HEADERS)
+    @router.get("/report")
+    async def report(request: Request, question: Asked) -> Response:
+        return await page(request, "report", lambda: views.report(question))
 
     @router.post("/session")
     async def session(request: Request, sign_in: SignIn) -> Response:

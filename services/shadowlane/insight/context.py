@@ -33,7 +33,7 @@ def causes(focus: Focus, signal: str = "") -> Row:
     rows, scenario = audits.sample(focus.scope, signal, _SAMPLE), focus.scenario
     if focus.alert:  # what holds throughout an incident sets none of its decisions apart, but the day before shows it
         earlier = audits.sample(focus.scope.between(focus.scope.start - _DAY, focus.scope.start), signal, _SAMPLE // 2)
-        rows += [row for row in earlier if not row["sign"]]
+        rows = [*(row for row in earlier if not row["sign"]), *rows]
     sign, weights = np.array([row["sign"] for row in rows], np.bool_), _weights(rows)
     production = np.unique([row["production"] for row in rows], return_inverse=True)[1]
     outcomes = (*scenario.fields.production, *scenario.hide, *filter(None, [scenario.agent.recorded]))

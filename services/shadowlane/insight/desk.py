@@ -103,6 +103,8 @@ class Desk:
         elif question.start or question.end:
             scope = scope.between(_time(question.start, scenario) or 0, _time(question.end, scenario) or FOR_EVER)
         extent = charts.extent(scope)
+        if not extent["decisions"] and (question.city or question.segment):
+            _known_place(scope)
         first, last = extent["first"], extent["last"] + MINUTE * bool(extent["decisions"])
         if not (alert or question.start or question.period == "all"):
             if question.period:
@@ -114,6 +116,14 @@ class Desk:
 
 def epoch(iso: str) -> int:
     return round(datetime.fromisoformat(iso).timestamp() * 1000)
+
+
+def _known_place(scope: Scope) -> None:
+    for what, name in (("city", scope.city), ("segment", scope.segment)):
+        if name and (known := charts.places(scope, what)) and name not in known:
+            raise NotFoundError(
+                f"{scope.scenario} has no {what} {name!r}; it has: {', '.join(filter(None, known[:30])) or 'none'}"
+            )
 
 
 def _alert(scope: Scope, name: str) -> Row:

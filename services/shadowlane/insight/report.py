@@ -1,5 +1,7 @@
 """The fitness report's figures."""
 
+from dataclasses import replace
+
 from shadowlane.contracts.findings import Found
 from shadowlane.insight import context
 from shadowlane.insight.desk import Desk, Focus, Question, epoch
@@ -16,10 +18,7 @@ def report(desk: Desk, question: Question) -> Row:
     """Of the whole run, unless the question has a period."""
     run, period = desk.run(question.run), question.period or "all"
     names = [question.scenario] if question.scenario else run["scenarios"]
-    asked = {
-        name: Question(run["run"], name, question.city, period=period, start=question.start, end=question.end)
-        for name in names
-    }
+    asked = {name: replace(question, run=run["run"], scenario=name, period=period) for name in names}
     return {"run": run["run"], "scenarios": {name: _scenario(desk.focus(each)) for name, each in asked.items()}}
 
 

@@ -7,8 +7,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from shadowlane.errors import UsageError
+from shadowlane.insight.decision import describe
 from shadowlane.insight.desk import Focus
-from shadowlane.insight.trace import describe
 from shadowlane.store import charts, orders, reviews
 from shadowlane.store.client import Row
 from shadowlane.store.scope import NotFoundError, Scope
@@ -76,4 +76,4 @@ def record(scope: Scope, review: Review, now_us: int) -> Row:
     except orjson.JSONEncodeError as error:
         raise UsageError(f"the correction cannot be a decision: {error}") from None
     reviews.add_review(scope, review.model_dump() | {"correction": correction, "reviewed_at": now_us})
-    return review.model_dump()
+    return review.model_dump() | {"correction": orjson.loads(correction or "null")}

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -26,7 +27,10 @@ _FLOWS = 8
 
 def overview(desk: Desk, question: Question, standings: Standings) -> Row:
     run = desk.run(question.run)
-    focuses = (desk.focus(Question(run["run"], name, period=question.period or "all")) for name in run["scenarios"])
+    names = [question.scenario] if question.scenario else run["scenarios"]
+    focuses = (
+        desk.focus(replace(question, run=run["run"], scenario=name, period=question.period or "all")) for name in names
+    )
     return {"run": run["run"], "scenarios": [_summary(focus, standings) for focus in focuses]}
 
 

@@ -1,15 +1,14 @@
 """One order: what came in, how it was judged, and what each side decided."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
 
-import orjson
 from cachetools import LRUCache, cached
 
 from shadowlane.contracts.files import Source
-from shadowlane.contracts.findings import BOTH, Checks, Found
+from shadowlane.contracts.findings import Found
 from shadowlane.contracts.snapshot import Snapshot
 from shadowlane.expressions.values import calendar
+from shadowlane.insight.decision import describe
 from shadowlane.insight.desk import Desk, epoch
 from shadowlane.intake.zones import local_second
 from shadowlane.store import fitness, orders, outcomes, reviews
@@ -38,48 +37,29 @@ def trace(desk: Desk, order_id: str, run: str | None) -> list[Row]:
         )
         raise NotFoundError(f"there is no order {order_id!r} in {', '.join(each['run'] for each in runs)}; {have}")
 
-    facts, traced = outcomes.of_order(desk.client, order_id), []
-    places = [place for place in places if place["generation"] == found["generation"]]
+    places, decisions = [place for place in places if place["generation"] == found["generation"]], []
     for name in dict.fromkeys(place["scenario"] for place in places):
-        scope = Scope(desk.client, found["run"], found["generation"], name)
         ids = [place["decision_id"] for place in places if place["scenario"] == name]
-        audits, verdicts = orders.audits(scope, ids), {each["item"]: each for each in reviews.reviews(scope, ids)}
-        zones = desk.settings(name).timezone
-        for row in orders.decisions(scope, ids):
-            decision = {"run": scope.run, "scenario": name, "timezone": zones["default"]}
-            decision |= describe(row, audits.get(row["decision_id"]))
-            decision |= {"outcomes": facts, "review": verdicts.get(row["decision_id"])}
-            _place_rules(scope, decision, local_second(zones, epoch(row["time"]), row["city"]))
-            traced.append(decision)
-    return sorted(traced, key=lambda decision: (decision["time"], decision["scenario"]))
+        decisions += traced(desk, Scope(desk.client, found["run"], found["generation"], name), ids)
+    facts = outcomes.of_order(desk.client, order_id)
+    for decision in decisions:
+        decision["outcomes"] = facts
+        _place_rules(desk, Scope(desk.client, found["run"], found["generation"], decision["scenario"]), decision)
+    return sorted(decisions, key=lambda decision: (decision["time"], decision["scenario"]))
 
 
-def describe(row: Row, audit: Row | None) -> Row:
-    """A stored decision and its audit, with their JSON read."""
-    audit, checks = audit or {}, Checks(row["checks"])
-    answer = _json(audit.get("answer"))
-    told = answer if isinstance(answer, dict) else {}
-    states = (
-        (Checks.VIOLATION, "violation"),
-        (Checks.STATE_UNKNOWN, "unknown"),
-        (Checks.PENDING, "pending"),
-        (Checks.ACTED, "kept"),
-    )
-    return {
-        **{key: None if value == "" else value for key, value in row.items() if key != "checks"},
-        **{side: _json(row[side]) for side in ("choice", "production")},
-        "findings": [
-            each | {key: _json(each[key]) for key in ("expected", "actual")} for each in _sided(row["findings"])
-        ],
-        "uncovered": Checks.UNCOVERED in checks,
-        "state": next((word for check, word in states if check in checks), None),
-        "tier": "hot" if audit.get("event") else "warm" if audit else "cold",
-        "sampling_weight": audit.get("weight"),
-        **{key: _json(audit.get(key)) for key in ("event", "diff")},
-        **{key: audit.get(key) or None for key in ("rule_trace", "error_detail")},
-        "answer": answer,
-        **{key: told.get(key) for key in ("weights", "reasons", "calls", "actions")},
+def traced(desk: Desk, scope: Scope, ids: Sequence[str]) -> list[Row]:
+    """Decisions with their audits and reviews."""
+    audits, verdicts = orders.audits(scope, ids), {each["item"]: each for each in reviews.reviews(scope, ids, len(ids))}
+    place = {
+        "run": scope.run,
+        "scenario": scope.scenario,
+        "timezone": desk.settings(scope.scenario).timezone["default"],
     }
+    return [
+        place | describe(row, audits.get(row["decision_id"])) | {"review": verdicts.get(row["decision_id"])}
+        for row in orders.decisions(scope, ids)
+    ]
 
 
 @cached(LRUCache(64), key=lambda scope, name: (scope.generation, scope.scenario, name))
@@ -89,17 +69,11 @@ def snapshot_of(scope: Scope, name: str) -> Snapshot:
     return Snapshot.of([Source(**each) for each in files])
 
 
-def _sided(findings: list[Row]) -> Iterator[Row]:
-    for each in findings:
-        yield from (
-            each | {"side": side} for side in (("agent", "production") if each["side"] == BOTH else [each["side"]])
-        )
-
-
-def _place_rules(scope: Scope, decision: Row, local: int) -> None:
+def _place_rules(desk: Desk, scope: Scope, decision: Row) -> None:
     """Gives each breach its rule's file and line, and what else the rule hit in the two hours up to it."""
     breaches = [each for each in decision["findings"] if each["kind"] == Found.BREACH]
     at = epoch(decision["time"])
+    local = local_second(desk.settings(scope.scenario).timezone, at, decision["city"] or "")
     for breach in breaches[:_WEIGHED_BREACHES]:
         rule = snapshot_of(scope, decision["contracts"]).rule(breach["contract"], calendar(local // 86_400).isoformat())
         others = orders.breaches_of(
@@ -107,11 +81,3 @@ def _place_rules(scope: Scope, decision: Row, local: int) -> None:
         )
         breach |= {"file": rule and rule.file, "line": rule and rule.at[0]}
         breach |= {"other_orders": others["orders"], "other_difference": others["difference"]}
-
-
-def _json(text: str | None) -> Any:
-    """What was cut short, or is no JSON, stays text."""
-    try:
-        return orjson.loads(text) if text else None
-    except orjson.JSONDecodeError:
-        return text

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from shadowlane.agents.protocol import Questions
+from shadowlane.agents.protocol import Failure, Questions
 from shadowlane.analysis.shapley import Game
 from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError, UsageError
@@ -34,18 +34,22 @@ class Interviewer:
 
     async def close(self) -> None:
         for trial in self._trials.values():
-            await trial.agent.close()
+            await trial.aclose()
 
     async def again(self, desk: Desk, decision: Row) -> Row:
         """Today's agent, under the contracts of that day."""
         trial, scope = self._trial(desk, decision)
         snapshot = await blocking(snapshot_of, scope, decision["contracts"]) if decision["contracts"] else None
         evaluator = await blocking(trial.evaluator, snapshot)
-        (now,), _ = await trial.evaluate(evaluator, [orjson.dumps(decision["event"])])
-        if isinstance(now, str):
-            raise ShadowlaneError(f"today's config rejects this event: {now}")
+        (outcome,) = await trial.evaluate(evaluator, [orjson.dumps(decision["event"])])
+        if isinstance(outcome, str):
+            raise ShadowlaneError(f"today's config rejects this event: {outcome}")
+        now = outcome.decision
         del now["event"]
-        return now | {"same": fingerprint(now["choice"]) == fingerprint(decision["choice"])}
+        return now | {
+            "masked": list(trial.scenario.mask),
+            "same": fingerprint(now["choice"]) == fingerprint(decision["choice"]),
+        }
 
     async def why(self, desk: Desk, decision: Row, calls: int = CALLS) -> Row:
         """Against other orders within a day."""
@@ -67,6 +71,9 @@ class Interviewer:
             raise UsageError(f"{error}; allow more") from None
         asked = _copied([event, *game.events()])
         answers = (await trial.agent.ask(Questions(iter([asked]), len(asked), {}))).answers
+        if isinstance(answers[0], Failure):
+            masked = ", with its masked fields" if scenario.mask else ""
+            raise ShadowlaneError(f"the agent now fails on this event{masked}: {answers[0].detail}")
         measure, payoff = _payoff(decision["choice"], decision["weights"], answers[0])
         own, *payoffs = map(payoff, answers)
         base, found = game.solve(payoffs)

@@ -2,20 +2,21 @@
 
 import socket
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from shadowlane.agents.load import load_agent
-from shadowlane.agents.protocol import Replies
+from shadowlane.config.scenario import Scenario
 from shadowlane.config.service import Config
 from shadowlane.contracts.snapshot import Snapshot
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.evaluation.evaluator import Evaluator
-from shadowlane.insight.trace import describe
+from shadowlane.insight.decision import Row, describe
 from shadowlane.intake.batch import Batch
+from shadowlane.intake.zones import local_seconds
 from shadowlane.mirror.contracts import load_contracts
 from shadowlane.runtime.process import now_us
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.states.validator import Validator
-from shadowlane.store.client import Row
 
 _EVERY_AUDIT = SamplingPolicy.model_validate(
     {
@@ -29,15 +30,25 @@ _SHOWN = ("order_id", "choice", "production", "entropy", "near_tie", "compared",
 _SHOWN_TOO = ("agent_version", "contracts", "checks", "rules", "findings")
 
 
+class Outcome(NamedTuple):
+    decision: Row
+    answer: Any
+    """Not masked, as the decision is."""
+    local_second: int
+
+
 class Trial:
     """Make it on the event loop that will use it."""
 
-    def __init__(self, config: Config, name: str) -> None:
-        scenario = config.scenarios[name]
-        self._config, self._name, self.agent = config, name, load_agent(config, name)
+    def __init__(self, config: Config, name: str, adapted: Scenario | None = None) -> None:
+        scenario = adapted or config.scenarios[name]
+        self._config, self._name, self.agent = config, name, load_agent(config, name, scenario)
         self.scenario = scenario.model_copy(update={"agent": scenario.agent.model_copy(update={"sample": 1})})
         # A service or a topic knows today's state, which says nothing of a recorded event's.
         self._validator = Validator(self.scenario, None)
+
+    async def aclose(self) -> None:
+        await self.agent.close()
 
     def evaluator(self, snapshot: Snapshot | None) -> Evaluator:
         evaluator = Evaluator(self._name, self.scenario, _EVERY_AUDIT, socket.gethostname())
@@ -45,15 +56,16 @@ class Trial:
         evaluator.contracts = load_contracts(self._config, self._name, snapshot) if snapshot else None
         return evaluator
 
-    async def evaluate(self, evaluator: Evaluator, payloads: Sequence[bytes]) -> tuple[list[Row | str], Replies]:
-        """For each event its decision, or why it was rejected; and the answers to those that were not."""
+    async def evaluate(self, evaluator: Evaluator, payloads: Sequence[bytes]) -> list[Outcome | str]:
+        """For each event its outcome, or why it was rejected."""
         admitted, questions = evaluator.prepare(Batch(payloads, ["trial"] * len(payloads), range(len(payloads))))
         replies = await self.agent.ask(questions)
         checkers = evaluator.contracts.checkers if evaluator.contracts else {}
         states = await self._validator.validate(evaluator.claims(admitted, replies), checkers)
-        decisions = iter(_described(evaluator.conclude(admitted, replies, now_us(), states=states)))
-        rejected = admitted.rejected
-        return [rejected[i].detail if i in rejected else next(decisions) for i in range(len(payloads))], replies
+        decisions = _described(evaluator.conclude(admitted, replies, now_us(), states=states))
+        seconds = local_seconds(self.scenario.timezone, admitted.times, admitted.cities)
+        outcomes, rejected = map(Outcome, decisions, replies.answers, seconds), admitted.rejected
+        return [rejected[i].detail if i in rejected else next(outcomes) for i in range(len(payloads))]
 
 
 def _described(chunk: Chunk) -> list[Row]:

@@ -11,16 +11,22 @@ from shadowlane.agents.plain import PlainAgent
 from shadowlane.agents.protocol import Agent, Failure
 from shadowlane.agents.recorded import RecordedAgent
 from shadowlane.agents.slots import Slots
+from shadowlane.config.scenario import Scenario
 from shadowlane.config.service import Config
 from shadowlane.errors import UsageError
 
 
-def load_agent(config: Config, scenario: str) -> Agent:
-    """Call it on the event loop that will use the agent."""
-    agent = config.scenarios[scenario].agent
+def load_agent(config: Config, scenario: str, adapted: Scenario | None = None) -> Agent:
+    """Call it on the event loop that will use the agent. `adapted` stands in for the scenario's own settings."""
+    settings = adapted or config.scenarios[scenario]
+    agent = settings.agent
     slots = Slots(agent.timeout, agent.concurrency)
     if agent.recorded:
         return RecordedAgent(agent.recorded)
+    if agent.openai:
+        from shadowlane.agents.openai import ModelAgent  # aiohttp is slow to import
+
+        return ModelAgent(agent.openai, settings, slots)
     if not agent.python:
         from shadowlane.agents.http import HttpAgent  # aiohttp is slow to import
 

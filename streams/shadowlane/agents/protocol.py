@@ -24,6 +24,7 @@ class ErrorKind(StrEnum):
     HTTP_STATUS = "http_status"
     MALFORMED = "malformed"
     ILLEGAL_CHOICE = "illegal_choice"
+    BUDGET = "budget"
 
 
 @dataclass(frozen=True, slots=True)

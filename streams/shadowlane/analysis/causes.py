@@ -15,7 +15,7 @@ from shadowlane.baselines.channels import Flags, Floats, Ints
 from shadowlane.rollout.gates import wilson
 
 _EDGES = 20
-_CONFIDENCE = {False: 2.2, True: 2.8}
+_CONFIDENCE = {False: 2.6, True: 3.0}
 """The z of each side's interval. A quantity has more ranges to be lucky with."""
 _LEAST_LIFT = 1.2
 _ALWAYS = 0.95
@@ -30,6 +30,8 @@ class Cause:
     """Of the decisions that show the signal, those with this value."""
     lift: float
     """The signal's rate with this value, over its rate overall."""
+    lift_range: tuple[float, float]
+    """With 95% confidence. It is wide when few of the other decisions were audited."""
     rate: float
     rate_elsewhere: float | None
     decisions: int
@@ -46,20 +48,24 @@ def find_causes(
     """The best value of each field, ranked. `production` numbers production's decisions."""
     if sign.all() or not sign.any():
         return []
-    known, suspected, causes = set(), set(), []
-    for field in fields:
-        if (cause := _best_value(field, sign, weights)) and cause.lift >= _LEAST_LIFT:
-            causes.append(cause)
-            if is_outcome(field.name):
-                known.add(field.name)
-            elif min(cause.share, cause.rate) >= _ALWAYS or _decides(field, production):
-                suspected.add(field.name)
-    # A fault may also be certain to follow from its cause. So a suspect gives way only to a field that covers most of
-    # the signal without being certain of it.
-    rivals = (each for each in causes if each.field not in known | suspected and not each.field.startswith("local."))
-    if any(each.share >= 0.7 and each.lift >= 1.5 and each.rate < _ALWAYS for each in rivals):
-        known |= suspected
-    causes = [replace(cause, restates=cause.field in known) for cause in causes]
+    found = [
+        (field, cause) for field in fields if (cause := _best_value(field, sign, weights)) and cause.lift >= _LEAST_LIFT
+    ]
+    suspects = [field for field, cause in found if is_outcome(field.name) or _echoes(field, cause, sign, production)]
+    names = {field.name for field in suspects}
+    rivals = [
+        field
+        for field, cause in found
+        if field.name not in names and not field.name.startswith("local.") and cause.share >= 0.3 and cause.lift >= 1.5
+    ]
+    # A fault may also follow from its cause for certain. So a suspect gives way only to a field that predicts the
+    # signal by itself, and is not just a coarser form of the suspect.
+    restating = {
+        each.name
+        for each in suspects
+        if is_outcome(each.name) or any(not _decides(_binned(each), _binned(rival)) for rival in rivals)
+    }
+    causes = [replace(cause, restates=cause.field in restating) for _, cause in found]
     return sorted(causes, key=lambda cause: (cause.restates, -cause.score, cause.field))
 
 
@@ -69,6 +75,8 @@ def _best_value(field: Field, sign: Flags, weights: Floats) -> Cause | None:
     first = last = np.arange(len(field.values))
     if field.quantity:
         first, last = _ranges(share + base)
+        commonest = np.argsort(share)[-5:]  # it may be a code after all, such as a zone
+        first, last = np.append(first, commonest), np.append(last, commonest)
         share, base = (np.cumsum(each)[last] - np.cumsum(each)[first] + each[first] for each in (share, base))
     share, base = np.clip(share, 0, 1), np.clip(base, 0, 1)
 
@@ -90,9 +98,11 @@ def _best_value(field: Field, sign: Flags, weights: Floats) -> Cause | None:
     inside, outside = share[best] * hits + base[best] * rest, (1 - share[best]) * hits + (1 - base[best]) * rest
     rate = float(share[best] * hits / inside)
     elsewhere = float((1 - share[best]) * hits / outside) if outside > 1e-6 else None
-    figures = float(share[best]), rate * (hits + rest) / hits, rate, elsewhere, round(share[best] * hits)
+    bounds = (bound(base, without, side, 1.96)[best] for side in (1, 0))
+    least, most = (float(share[best] * (hits + rest) / (share[best] * hits + each * rest)) for each in bounds)
+    figures = float(share[best]), rate * (hits + rest) / hits, (least, most), rate, elsewhere, round(share[best] * hits)
     cause = Cause(field.name, field.values[first[best]], *figures, float(scores[best]), False)
-    if not field.quantity or cause.value is None:
+    if first[best] == last[best]:
         return cause
     low = field.values[first[best]] if first[best] > 1 else None
     high = field.values[last[best]] if last[best] < len(field.values) - 1 else None
@@ -110,13 +120,26 @@ def _ranges(mass: Floats) -> tuple[Ints, Ints]:
     return np.append(starts[i], 0), np.append(ends[j], 0)
 
 
-def _decides(field: Field, production: Ints) -> bool:
-    """Whether the field all but gives production's decision away."""
-    codes = field.codes * _EDGES * 2 // len(field.values) if field.quantity else field.codes
-    choices = int(production.max()) + 1
-    if not 1 < choices <= 50 or codes.max() * 10 > len(codes):
+def _echoes(field: Field, cause: Cause, sign: Flags, production: Ints) -> bool:
+    """Whether the field says nothing but that the signal showed, or gives production's decision away."""
+    if (
+        cause.rate >= _ALWAYS
+        and cause.share >= 0.5
+        and np.bincount(field.codes[~sign]).max() >= _ALWAYS * (~sign).sum()
+    ):
+        return True
+    return _decides(_binned(field)[~sign], production[~sign])
+
+
+def _binned(field: Field) -> Ints:
+    return field.codes * _EDGES * 2 // len(field.values) if field.quantity else field.codes
+
+
+def _decides(codes: Ints, others: Ints) -> bool:
+    """Whether knowing one removes nine tenths of the errors in guessing the other (Goodman and Kruskal's lambda)."""
+    if others.max() > 100 or len(np.unique(codes)) * 5 > len(codes):
         return False
-    table = np.zeros((int(codes.max()) + 1, choices))
-    np.add.at(table, (codes, production), 1)
+    table = np.zeros((int(codes.max()) + 1, int(others.max()) + 1))
+    np.add.at(table, (codes, others), 1)
     wrong, wrong_without = len(codes) - table.max(axis=1).sum(), len(codes) - table.sum(axis=0).max()
-    return bool(wrong <= (1 - _ALWAYS) * 2 * wrong_without)
+    return bool(wrong < wrong_without / 10)

@@ -31,7 +31,7 @@ class Field:
 
 
 def fields_of(events: Sequence[Event]) -> Iterator[Field]:
-    """Those that vary, and repeat often enough to be more than an id."""
+    """Those that vary and are no id: text that mostly differs, or a number that rises from each event to the next."""
     for number, (name, column) in enumerate(_columns(list(events), "")):
         if number == _MAX_FIELDS:
             return
@@ -41,11 +41,12 @@ def fields_of(events: Sequence[Event]) -> Iterator[Field]:
         distinct = dict.fromkeys(column)
         quantity = kinds <= {int, float} and len(distinct) - (None in distinct) > FEW_VALUES
         present = len(column) - column.count(None)
-        limit = present * 0.995 if kinds == {int} else present + 1 if quantity else present / 2
-        if 1 < len(distinct) <= max(limit, 50):
+        if len(distinct) > 1 and (quantity or len(distinct) <= max(present / 2, 50)):
             values = [None, *sorted(distinct.keys() - {None})] if quantity else list(distinct)
             index = {value: code for code, value in enumerate(values)}
-            yield Field(name, values, np.fromiter(map(index.__getitem__, column), np.int64, len(column)), quantity)
+            codes = np.fromiter(map(index.__getitem__, column), np.int64, len(column))
+            if not (quantity and len(distinct) > 0.9 * present and (np.diff(codes[codes > 0]) >= 0).mean() > 0.9):
+                yield Field(name, values, codes, quantity)
 
 
 def _columns(values: list[Any], name: str) -> Iterator[tuple[str, list[Any]]]:

@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
@@ -22,6 +24,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Keys = Sequence[object]
 
 _MAX_BYTES = 2 << 20
+_MAX_VALUES = 1_000_000
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NEEDS_KEYS = "needs `key: value` entries under it"
 _REMEDIES = {
@@ -45,6 +48,12 @@ _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.written_flo
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
 
 
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe")
+    yaml.Constructor = _Constructor
+    return yaml
+
+
 def read_text(path: Path, limit: int) -> str:
     """A file that people edit, of at most `limit` bytes."""
     try:
@@ -60,7 +69,7 @@ def read_text(path: Path, limit: int) -> str:
 @dataclass(frozen=True)
 class Document:
     path: Path
-    root: Node | None
+    text: str
     data: Any
 
     @classmethod
@@ -69,14 +78,18 @@ class Document:
 
     @classmethod
     def parse(cls, path: Path, text: str) -> "Document":
-        yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = _Constructor
         try:
-            return cls(path, yaml.compose(text), yaml.load(text))
+            return cls(path, text, orjson.loads(text) if path.suffix.lower() == ".json" else _yaml().load(text))
+        except orjson.JSONDecodeError as error:
+            raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
         except MarkedYAMLError as error:
             # The parser quotes the values of a repeated key, which may be secrets.
             problem = str(error.problem).partition(" with value")[0]
-            hint = "indent with spaces, not tabs" if "\\t" in problem else "check the indentation and quotes"
+            hint = (
+                "indent with spaces, not tabs"
+                if "\t" in "".join(text.split("\n")[error.problem_mark.line :][:1])
+                else "check the indentation and quotes"
+            )
             raise UsageError(f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}; {hint}") from None
         except RecursionError:
             raise UsageError(f"{path}: nested too deeply") from None
@@ -85,15 +98,21 @@ class Document:
 
     def validate(self, model: type[Model], environment: bool = True) -> Model:
         """With `environment`, `${NAME}` reads a variable."""
-        data = self._expand(self.data, ()) if environment else self.data
         try:
+            if _size(self.data, _MAX_VALUES) < 0:
+                raise UsageError(f"{self.path}: its aliases make over {_MAX_VALUES:,} values of it")
+            data = self._expand(self.data, ()) if environment else self.data
             return model.model_validate(data, context={"folder": self.path.parent})
+        except RecursionError:
+            raise UsageError(f"{self.path}: nested too deeply") from None
         except ValidationError as error:
             raise UsageError("\n".join(self._explain(detail) for detail in error.errors())) from None
 
     def where(self, keys: Keys) -> str:
         """`file:line: dotted.key`, on the line of the deepest of these keys that the file has."""
-        node, line = self.root, 0
+        node, line = None, 0
+        with suppress(YAMLError):  # a little JSON is not YAML
+            node = _yaml().compose(self.text)
         for key in keys:
             entries: dict[str, tuple[Node, Node]] = {}
             if isinstance(node, MappingNode):
@@ -125,3 +144,11 @@ class Document:
         if isinstance(value, list):
             return [self._expand(item, (*keys, index)) for index, item in enumerate(value)]
         return _VARIABLE.sub(variable, value) if isinstance(value, str) else value
+
+
+def _size(value: Any, room: int) -> int:
+    """What is left of the room; negative as soon as it is used up."""
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        if (room := _size(item, room - 1)) < 0:
+            break
+    return room

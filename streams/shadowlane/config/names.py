@@ -36,7 +36,8 @@ FieldPath = Annotated[Text, AfterValidator(_check_path)]
 Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Function = Annotated[str, AfterValidator(_check_function)]
 TopicName = Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
-Headers = dict[Annotated[str, AfterValidator(_check_header)], Annotated[SecretStr, AfterValidator(_check_header_value)]]
+HeaderValue = Annotated[SecretStr, AfterValidator(_check_header_value)]
+Headers = dict[Annotated[str, AfterValidator(_check_header)], HeaderValue]
 
 
 def revealed(headers: Headers) -> dict[str, str]:

@@ -59,6 +59,8 @@ class WeakGate(Section):
     violations: Share = 0.01
     unknown: Share = 0.05
     """Of the decisions checked against rules, and of those checked against states."""
+    cases: bool = False
+    """Whether `cases run --record` must have passed for the agent's version."""
 
 
 class StrongGate(Section):
@@ -69,6 +71,7 @@ class StrongGate(Section):
     breaches: Share = 0.001
     violations: Share = 0.001
     unknown: Share = 0.02
+    cases: bool = False
 
 
 Gate = WeakGate | StrongGate

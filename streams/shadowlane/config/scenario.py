@@ -19,6 +19,7 @@ from pydantic import (
 
 from shadowlane.config.base import LocalPath, Section, Text, by_key, check_json, listed, mistake
 from shadowlane.config.expression import Expression
+from shadowlane.config.model import LanguageModel
 from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicName
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
 from shadowlane.config.state import StateSource, Webhook
@@ -80,7 +81,7 @@ class Fields(Section):
 
 
 class AgentConfig(Section):
-    """The shadow agent: give one of `python`, `url`, `batch_url` and `recorded`."""
+    """The shadow agent: give one of `python`, `url`, `batch_url`, `openai` and `recorded`."""
 
     python: Function | None = None
     """module:function, plain or async, imported from the config's folder."""
@@ -88,6 +89,7 @@ class AgentConfig(Section):
     """Takes one event by POST and returns the answer."""
     batch_url: HttpUrl | None = None
     """Takes a JSON list of events by POST and returns the answers in the same order."""
+    openai: LanguageModel | None = None
     recorded: FieldPath | None = None
     """The path of an answer that the event already holds."""
     version: Text = ""
@@ -101,16 +103,24 @@ class AgentConfig(Section):
     """Sent with every HTTP request."""
     sample: Share = 1.0
     """The share of orders put to the agent, chosen by a hash of the order id. The rest are skipped."""
+    tools_field: FieldPath = "tools_url"
+    """Where in a case's event the agent finds the address of its stubs. Once set, every case has one."""
+
+    @property
+    def address(self) -> HttpUrl | None:
+        return self.url or self.batch_url or (self.openai.url if self.openai else None)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = [kind for kind in ("python", "url", "batch_url", "recorded") if getattr(self, kind) is not None]
+        given = [
+            kind for kind in ("python", "url", "batch_url", "openai", "recorded") if getattr(self, kind) is not None
+        ]
         if not given:
-            raise ValueError("needs one of python, url, batch_url or recorded")
+            raise ValueError("needs one of python, url, batch_url, openai or recorded")
         if len(given) > 1:
             raise mistake(given[1], f"cannot be used with `{given[0]}`; keep one")
-        if (url := self.url or self.batch_url) and url.username:
-            if "authorization" in map(str.lower, self.headers):
+        if (url := self.address) and url.username:
+            if "authorization" in map(str.lower, self.headers) or (self.openai and self.openai.api_key):
                 raise mistake(given[0], "has a user, and `headers` has Authorization; keep one")
             if not unquote(f"{url.username}{url.password}").isascii():
                 raise mistake(given[0], "its user and password must be ASCII; or set an Authorization header")
@@ -186,7 +196,9 @@ class Scenario(Section):
     rollout: RolloutConfig = Field(default_factory=lambda: RolloutConfig.model_validate({}))
 
     @model_validator(mode="after")
-    def _state_has_machines(self) -> Self:
+    def _complete(self) -> Self:
+        if self.agent.openai and not self.options:
+            raise mistake(("agent", "openai"), "a model chooses among the scenario's `options`; add them")
         if self.state and not self.contracts:
             raise mistake("state", "needs a state machine; name a *.states.yaml file under `contracts`")
         return self

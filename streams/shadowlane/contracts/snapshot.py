@@ -16,6 +16,7 @@ from shadowlane.contracts.files import ContractError, Source, read_machines, rea
 from shadowlane.contracts.machine import Machine
 from shadowlane.contracts.rule import Rule
 from shadowlane.errors import UsageError
+from shadowlane.expressions.nodes import LOCAL, names
 
 _MAX_CHARACTERS = 1_000_000
 
@@ -65,6 +66,13 @@ class Snapshot:
             raise ContractError("\n".join(problems))
         digest = hashlib.sha256(orjson.dumps(list(map(_content, sources)))).hexdigest()
         return cls(digest[:16], tuple(sources), in_order(rules), machines, places, tuple(warnings))
+
+    def reads(self) -> list[str]:
+        conditions = [each.condition for machine in self.machines.values() for each in machine.transitions]
+        return names(*(node for rule in self.rules for node in rule.expressions()), *filter(None, conditions))
+
+    def reads_clock(self) -> bool:
+        return any(rule.validity() for rule in self.rules) or not LOCAL.keys().isdisjoint(self.reads())
 
     def rule(self, name: str, day: str) -> Rule | None:
         """The version that is in force on a day."""

@@ -8,7 +8,7 @@ from shadowlane.contracts.rule import Assignment, Branch, Effect, Rule
 from shadowlane.evaluation.mask import MASKED
 from shadowlane.expressions.nodes import Node
 from shadowlane.expressions.printer import as_text, spelled
-from shadowlane.expressions.values import calendar
+from shadowlane.expressions.values import calendar, clock
 from shadowlane.intake.paths import is_within
 
 _LONGEST_VALUE = 80
@@ -25,7 +25,7 @@ def _shown(value: Any) -> str:
 
 
 _SHOW: dict[str, Callable[[Any], str]] = {
-    "local.time": lambda second: f"{second // 3600:02}:{second // 60 % 60:02}:{second % 60:02}",
+    "local.time": clock,
     "local.date": lambda day: calendar(day).isoformat(),
 }
 

@@ -13,12 +13,12 @@ import orjson
 from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.contracts.findings import Finding, Found
 from shadowlane.intake.mapping import as_label
-from shadowlane.intake.paths import Event, Pruning, is_within, pruning
+from shadowlane.intake.paths import Event, Pruning, is_within, pruning, value_at, with_value
 
 MASKED = "***"
 _WITHHELD = b"(withheld, because it cannot be masked)"
 _SHORTEST = 4
-"""A shorter value occurs everywhere by chance, and is hidden only under its own key."""
+"""Fewer bytes occur everywhere by chance. A short word is hidden as a whole word, and the rest under their own key."""
 
 Secrets = Sequence[str]
 """One event's masked values as text, longest first."""
@@ -28,6 +28,9 @@ class Mask:
     def __init__(self, scenario: Scenario) -> None:
         self._plan = pruning(scenario.mask)
         self._keys = {path.rpartition(".")[2] for path in scenario.mask}
+        fields = scenario.fields
+        self._public = (*fields.id, *fields.time, *fields.city, *fields.segment)
+        """Every decision stores these, whatever they happen to equal."""
         inner = [path.removeprefix("decision.") for path in masked_names(scenario) if path.startswith("decision.")]
         self._decided = pruning([*inner, *(f"choice.{path}" for path in inner)])
         """The masked parts of production's decision, which are masked in the agent's too."""
@@ -39,7 +42,11 @@ class Mask:
     def event(self, payload: bytes) -> bytes:
         event = orjson.loads(payload)
         secrets = self.secrets(event)
-        return bytes(memoryview(orjson.dumps(_scrubbed(_hidden(event, self._plan), secrets, ()))))
+        masked = _scrubbed(_hidden(event, self._plan), secrets, ())
+        for path in self._public:
+            if (value := value_at(event, path)) != value_at(masked, path):
+                masked = with_value(masked, path, value)
+        return bytes(memoryview(orjson.dumps(masked)))
 
     def dead_letter(self, payload: bytes) -> bytes:
         """A rejected event may have its values in the wrong fields, so only its keys and their types are kept."""
@@ -83,7 +90,11 @@ def masked_names(scenario: Scenario) -> list[str]:
 
 
 def scrub(text: str, secrets: Secrets) -> str:
-    for secret in (secret for secret in secrets if len(secret) >= _SHORTEST):
+    for secret in secrets:
+        if len(secret.encode()) < _SHORTEST:
+            if secret in text and len(secret) > 1 and not secret.isdecimal():
+                text = re.sub(rf"(?a)(?<!\w){re.escape(secret)}(?!\w)", MASKED, text)
+            continue
         text = text.replace(secret, MASKED)
         if "\\" in text:  # as JSON or Python quotes it
             for quoted in (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)):

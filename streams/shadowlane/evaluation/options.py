@@ -28,8 +28,9 @@ class Checked:
 class Options:
     def __init__(self, config: Sequence[Any] | EventOptions | None) -> None:
         self._listed = config if isinstance(config, EventOptions) else None
+        self._given = list(config) if isinstance(config, Sequence) else []
         self._fixed = (
-            {fingerprint(option): _name(option) for option in config} if isinstance(config, Sequence) else None
+            {fingerprint(option): option_name(option) for option in config} if isinstance(config, Sequence) else None
         )
 
     def menus(self, candidates: Sequence[list[Any]]) -> list[Menu]:
@@ -63,11 +64,19 @@ class Options:
         illegal = [i for i, group in enumerate(groups) if not group and choices[i] is not None] if "" in groups else []
         return Checked(illegal, np.full(len(choices), len(self._fixed)), groups)
 
+    def offered(self, event: Event) -> tuple[list[Any], list[Any]]:
+        """The legal choices, and the option or candidate that each names."""
+        if not (listed := self._listed):
+            return self._given, self._given
+        candidates = found if type(found := value_at(event, listed.field)) is list else []
+        return column(candidates, [listed.id]) if listed.id else candidates, candidates
+
     def candidate(self, event: Event, decision: Any) -> Any:
         """The one that a decision names, when the options come from the event."""
         if not (listed := self._listed) or (name := fingerprint(self._named(decision))) is None:
             return None
-        for each in value_at(event, listed.field) or ():
+        found = value_at(event, listed.field)
+        for each in found if type(found) is list else ():
             if fingerprint(value_at(each, listed.id) if listed.id else each) == name:
                 return each
         return None
@@ -80,5 +89,5 @@ class Options:
         return choice
 
 
-def _name(option: Any) -> str:
+def option_name(option: Any) -> str:
     return as_label(option) or orjson.dumps(option).decode()[:MAX_LABEL]

@@ -33,6 +33,10 @@ def as_date(text: Any) -> int | None:
     return None
 
 
+def clock(second: int) -> str:
+    return f"{second // 3600 % 24:02}:{second // 60 % 60:02}:{second % 60:02}"
+
+
 @lru_cache(4096)
 def calendar(day: int) -> date:
     return date.fromordinal(day + _EPOCH)

@@ -48,14 +48,13 @@ def _facts(record: dict[str, Any]) -> list[Fact] | str:
         given = {as_label(name) or "": record.get("value", True)}
     else:
         given = {key: value for key, value in record.items() if key not in _NOT_OUTCOMES}
-    values = {name: _WORDS.get(value.lower(), value) if type(value) is str else value for name, value in given.items()}
-    for name, value in values.items():
-        if not 0 < len(name) <= 100:
-            return "an outcome's name is 1 to 100 characters"
-        if value is not None and not (isinstance(value, int | float) and abs(value) < 1e100):
-            return f"{name} is not a number, or true or false"
-    return (
-        [(order_id, name, float(value)) for name, value in values.items() if value is not None]
-        if values
-        else "no outcome"
-    )
+    values: dict[str, Any] = {
+        name: _WORDS.get(value.lower(), value) if type(value) is str else value for name, value in given.items()
+    }
+    # An export also has columns of text, such as a complaint's reason.
+    values = {name: value for name, value in values.items() if value is None or isinstance(value, int | float)}
+    if not values:
+        return "no outcome is a number, or true or false"
+    if not all(0 < len(name) <= 100 and abs(value or 0) < 1e100 for name, value in values.items()):
+        return "an outcome's name is 1 to 100 characters, and its value under 1e100"
+    return [(order_id, name, float(value)) for name, value in values.items() if value is not None]

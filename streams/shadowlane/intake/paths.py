@@ -35,6 +35,19 @@ def value_at(value: Any, path: str) -> Any:
         return None if (found := lookup(value, path)) is ABSENT else found
 
 
+def with_value(event: Event, path: str, value: Any) -> Event:
+    """A copy that has this value at a path. It shares the parts that are unchanged."""
+    return dict(_with(event, path, value))
+
+
+def _with(holder: Any, path: str, value: Any) -> Any:
+    key, _, rest = (path, "", "") if type(holder) is dict and path in holder else path.partition(".")
+    if type(holder) is list and key.isdecimal() and (n := int(key)) < len(holder):
+        return [*holder[:n], _with(holder[n], rest, value) if rest else value, *holder[n + 1 :]]
+    holder = holder if type(holder) is dict else {}
+    return holder | {key: _with(holder.get(key), rest, value) if rest else value}
+
+
 def is_within(path: str, outer: str) -> bool:
     return f"{path}.".startswith(f"{outer}.")
 

@@ -49,10 +49,10 @@ class TimeReader:
                 rejected.setdefault(i, _bad_time(values[i], f"is not between 1973 and 2261; {_FORMS}"))
         return times
 
-    def one(self, value: Any) -> int | None:
-        """A time that belongs to no city; None when it cannot be read."""
+    def one(self, value: Any, city: str = "") -> int | None:
+        """None when it cannot be read."""
         rejected: dict[int, Rejection] = {}
-        (time,) = self.read([value], [""], rejected)
+        (time,) = self.read([value], [city], rejected)
         return None if rejected else time
 
     def _parse(self, value: Any, zone: ZoneInfo) -> int:

@@ -1,7 +1,7 @@
 """Whether the evidence allows a promotion. Too little of it is inconclusive, never a pass."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -66,6 +66,16 @@ def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int, sta
         none("alerts", len(alerts), f"alerts: {len(alerts)} open. {' '.join(alerts[:3])}".strip()),
         none("cool_down", cooling * 60, f"cool-down: {_span(cooling * 60) if cooling else 'none'} left"),
     ]
+
+
+def check_cases(versions: Collection[str], results: Mapping[str, bool]) -> Check:
+    """Every version that is now answering must have passed."""
+    for verdict, wanted, word in ((Verdict.FAIL, False, "failed for"), (Verdict.INCONCLUSIVE, None, "not run for")):
+        if named := [version or "an agent with no version" for version in versions if results.get(version) is wanted]:
+            return Check("cases", verdict, len(named), 0, f"cases: {word} {', '.join(named[:3])}")
+    if not versions:
+        return Check("cases", Verdict.INCONCLUSIVE, None, 0, "cases: no version has answered yet")
+    return Check("cases", Verdict.PASS, 0, 0, f"cases: passed for {', '.join(list(versions)[:3])}")
 
 
 def check_rate(name: str, hits: int, count: int, limit: float) -> Check:

@@ -12,11 +12,12 @@ from shadowlane.baselines.channels import RATES, Floats, Ints, Signal
 from shadowlane.config.rollout import Gate, Limits, Mode
 from shadowlane.config.scenario import Scenario
 from shadowlane.rollout.evidence import Evidence, Figures
-from shadowlane.rollout.gates import Check, Verdict, check_rate, judge, overall, wilson
+from shadowlane.rollout.gates import Check, Verdict, check_cases, check_rate, judge, overall, wilson
 from shadowlane.rollout.modes import Cause, Change, Modes
 from shadowlane.windows.sums import MINUTE
 
 MONITOR = "monitor"
+_REMEMBERED_VERSIONS = 200
 _MANY_FAULTS, _SURELY = 20, 4.0
 _CEILINGS = dict.fromkeys([Signal.ENTROPY, *RATES], Mode.WEAK) | {Signal.ERRORS: Mode.OBSERVE}
 
@@ -32,11 +33,21 @@ class RolloutMemory:
     cooling: list[tuple[str | None, int]] = field(default_factory=list)
     overruled: list[tuple[str, str | None]] = field(default_factory=list)
     """Open alerts, each with the city that an operator forced up in spite of it."""
+    cases: dict[str, bool] = field(default_factory=dict)
+    """By agent version, whether the regression gate passed."""
 
 
 class Rollout:
-    def __init__(self, scenario: Scenario, memory: RolloutMemory, arrays: dict[str, Any], alerts: list[Alert]) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        memory: RolloutMemory,
+        arrays: dict[str, Any],
+        alerts: list[Alert],
+        versions: Collection[str],
+    ) -> None:
         self._config = config = scenario.rollout
+        self._versions, self._cases = versions, memory.cases
         self._stateful = bool(scenario.state)
         self.modes = Modes(config.mode, dict(memory.modes))
         self.cities = {city: number for number, city in enumerate(memory.cities)}
@@ -54,7 +65,7 @@ class Rollout:
     def state(self) -> tuple[RolloutMemory, dict[str, Any]]:
         modes, cooling = list(self.modes.stored.items()), list(self._cooling.items())
         arrays = {f"{mode}.{name}": a for mode, each in self._evidence.items() for name, a in each.arrays().items()}
-        return RolloutMemory(modes, list(self.cities), cooling, list(self._overruled)), arrays
+        return RolloutMemory(modes, list(self.cities), cooling, list(self._overruled), self._cases), arrays
 
     def count(self, minute: Ints, city: Ints, counts: Floats) -> None:
         for evidence in self._evidence.values() if len(minute) else ():
@@ -64,6 +75,10 @@ class Rollout:
         if city is None or city in self.cities:
             for evidence in self._evidence.values():
                 evidence.restart(None if city is None else self.cities[city], now)
+
+    def note_cases(self, version: str, passed: bool) -> None:
+        self._cases.pop(version, None)
+        self._cases = dict([*self._cases.items(), (version, passed)][-_REMEMBERED_VERSIONS:])
 
     def note(self, alert: Alert) -> None:
         before = self._alerts.pop(alert.id, alert)
@@ -160,6 +175,7 @@ class Rollout:
         )
         alerts = [alert.message for alert in self.alerts_of(city)]
         checks = judge(gate, figures, alerts, max(cooling - now, 0), self._stateful)
+        checks += [check_cases(self._versions, self._cases)] if gate.cases else []
         # A small city that plainly fails must not hide in the scenario's figures.
         for name, number in self.cities.items() if city is None and len(self.cities) > 1 else ():
             own = evidence.figures(number, now)

@@ -10,9 +10,10 @@ from shadowlane.store.scope import Scope, within
 _PAGE = 20_000
 _CLUSTERS = 60
 _FEW_AUDITS = 40_000
+_COMPARED = "error = '' AND production != ''"
 
 SIGNS = {
-    "divergence": ("diverged", "error = '' AND production != ''"),
+    "divergence": ("diverged", _COMPARED),
     "entropy": ("ifNull(entropy, 0) > 0.5", "entropy IS NOT NULL"),
     "errors": ("error != ''", "1"),
     "breaches": (has(Checks.AGENT_BREACH), has(Checks.RULED)),
@@ -37,16 +38,19 @@ def hot_audits(client: Client, run: str, scenario: str) -> Iterator[list[Row]]:
 
 
 def sample(scope: Scope, signal: str | None, most: int) -> list[Row]:
-    """Events with `sign`, whether they show the signal, and weights that add up to the decisions they stand for.
+    """Events in order, with `sign`, whether they show the signal, and weights that add up to the scope's decisions.
 
     Each stratum gives about `most`. From many audits, they come in short runs spread evenly over the period, so that
     few blocks are read.
     """
     sign, among = SIGNS[signal] if signal else ("0", "1")
     # The hot tier of a plain audit ends first, and beyond it only the unusual ones have events.
-    hot = f"""stored_at > (SELECT max(stored_at) FROM audit_rows
-        WHERE {within("time")} AND NOT held AND stored_at + toIntervalDay(hot_days) <= now())"""
-    chosen = f"{within('time')} AND {among} AND NOT dropped AND {hot}"
+    (cooled,) = scope.rows(
+        f"""SELECT toUnixTimestamp64Milli(max(time)) AS at FROM audit_rows
+            WHERE {within("time")} AND NOT held AND stored_at + toIntervalDay(hot_days) <= now()"""
+    )
+    scope = scope.between(max(scope.start, cooled["at"] + 1), scope.end)
+    chosen = f"{within('time')} AND {among} AND NOT dropped"
     stratum, size = f"toUInt8({sign}) * 2 + (weight > 1)", most // _CLUSTERS
     strata = scope.rows(
         f"""SELECT stratum, total, n, arrayMap(i -> times[i], starts) AS firsts,
@@ -67,12 +71,20 @@ def sample(scope: Scope, signal: str | None, most: int) -> list[Row]:
             LIMIT {most + most // 4} BY stratum"""
     )
     drawn = list({(row["at"], row["event"]): row for row in drawn if row["event"]}.values())
-    for each in strata:
-        own = [row for row in drawn if row["stratum"] == each["stratum"]]
-        scale = each["total"] / sum(row["weight"] for row in own) if own else 0
+    # How many decisions the sampled audits stand for is known, and need not be left to the luck of the draw.
+    counted = (
+        f"SELECT countIf({sign}) AS signs, count() - signs AS rest FROM decision_rows FINAL WHERE {within('time')}"
+    )
+    (exact,) = scope.rows(f"{counted} AND {among.replace(_COMPARED, 'compared')}")
+    totals = {each["stratum"]: each["total"] for each in strata}
+    for number, count in ((0, exact["rest"]), (2, exact["signs"])):
+        totals[number + 1] = max(count - totals.get(number, 0), 1)
+    for number, total in totals.items():
+        own = [row for row in drawn if row["stratum"] == number]
+        scale = total / sum(row["weight"] for row in own) if own else 0
         for row in own:
             row["weight"] *= scale
-    return drawn
+    return sorted(drawn, key=lambda row: row["at"])
 
 
 def _drawn(stratum: Row, most: int, few: bool) -> str:

@@ -27,6 +27,12 @@ def by_city(scope: Scope, most: int) -> list[Row]:
     return scope.rows(f"SELECT city, {_FIGURES} {_WINDOWS} GROUP BY city ORDER BY evaluated DESC, city LIMIT {most}")
 
 
+def places(scope: Scope, column: str) -> list[str]:
+    """The scenario's cities or segments, the busiest first."""
+    sql = f"SELECT {{by:Identifier}} AS name FROM window_rows WHERE {OF_SCENARIO} GROUP BY name"
+    return [row["name"] for row in scope.rows(f"{sql} ORDER BY sum(evaluated) DESC LIMIT 10000", by=column)]
+
+
 def by_step(scope: Scope, step: int) -> list[Row]:
     return scope.rows(f"SELECT {_STEP} AS at, {_FIGURES} {_WINDOWS} GROUP BY at ORDER BY at", step=step)
 

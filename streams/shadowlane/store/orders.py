@@ -7,7 +7,7 @@ from shadowlane.store.client import Client, Row
 from shadowlane.store.fitness import DECISIONS, has
 from shadowlane.store.scope import OF_SCENARIO, Scope, moment, within
 
-MOST_OF_AN_ORDER = 100
+MOST_OF_AN_ORDER = 1000
 _ID = "lower(leftPad(hex(toUnixTimestamp64Milli(time)), 12, '0') || leftPad(hex(key), 16, '0'))"
 _KEY = "run, generation, scenario, time, key"
 NEEDS_REVIEW = {"diverged": "diverged", "near_tie": "near_tie", "high_entropy": "ifNull(entropy, 0) > 0.7"}
@@ -16,18 +16,16 @@ NEEDS_REVIEW["breach"] = has(Checks.AGENT_BREACH | Checks.VIOLATION)
 
 def _these(ids: Sequence[str]) -> str:
     """As literals, which the primary key can use. Each is hexadecimal, or `int` refuses it."""
-    pairs = (
-        f"(time = fromUnixTimestamp64Milli({int(each[:12], 16)}, 'UTC') AND key = {int(each[12:], 16)})" for each in ids
-    )
-    return f"({' OR '.join(pairs) or 0})"
+    times = ", ".join(f"fromUnixTimestamp64Milli({at}, 'UTC')" for at in {int(each[:12], 16) for each in ids})
+    return f"time IN ({times}) AND key IN ({', '.join(str(int(each[12:], 16)) for each in ids)})" if ids else "0"
 
 
 def locate(client: Client, order_id: str, generations: Sequence[int]) -> list[Row]:
-    """The generation, scenario and id of each decision on an order."""
+    """The generation, scenario and id of each decision on an order, the newest first."""
     return client.rows(
         f"""SELECT DISTINCT generation, scenario, {_ID} AS decision_id FROM decision_rows
             WHERE order_id = {{order:String}} AND generation IN {{generations:Array(UInt64)}}
-            ORDER BY decision_id, scenario LIMIT {MOST_OF_AN_ORDER} BY generation""",
+            ORDER BY decision_id DESC LIMIT {MOST_OF_AN_ORDER} BY generation""",
         order=order_id,
         generations=list(generations),
     )
@@ -90,3 +88,12 @@ def examples(scope: Scope, condition: str) -> list[str]:
     """The first few audited orders that meet it."""
     rows = scope.rows(f"SELECT order_id FROM audit_rows WHERE {within('time')} AND {condition} ORDER BY {_KEY} LIMIT 6")
     return list(dict.fromkeys(row["order_id"] for row in rows))
+
+
+def audited_ids(scope: Scope, condition: str, most: int) -> list[str]:
+    """Of the hot audits that meet it, as many as asked for from all over the scope."""
+    rows = scope.rows(
+        f"""SELECT {_ID} AS id FROM audit_rows FINAL WHERE {within("time")} AND {condition}
+              AND (held OR stored_at + toIntervalDay(hot_days) > now()) ORDER BY key % 65536, key LIMIT {most}"""
+    )
+    return [row["id"] for row in rows]

@@ -15,9 +15,12 @@ MEASURES = {
 
 
 def paired(a: Scope, b: Scope) -> Row:
-    """An event is known by its order and time. Each measure has its pairs, both means and the differences' variance."""
-    measures = ", ".join(f"{sql} AS m_{name}" for name, sql in MEASURES.items())
-    own = f"SELECT cityHash64(order_id, time) AS event, {measures} {DECISIONS}"
+    """Each measure has its pairs, both means and the differences' variance.
+
+    An event is known by its order and time. Where several share both, each side's are averaged, and make one pair.
+    """
+    measures = ", ".join(f"avg({sql}) AS m_{name}" for name, sql in MEASURES.items())
+    own = f"SELECT cityHash64(order_id, time) AS event, count() AS n, {measures} {DECISIONS} GROUP BY event"
     other = own
     for name in ("run:", "generation:", "scenario:"):
         other = other.replace(f"{{{name}", f"{{other_{name}")
@@ -27,7 +30,7 @@ def paired(a: Scope, b: Scope) -> Row:
         for name in MEASURES
     )
     return a.rows(
-        f"SELECT count() AS pairs, {figures} FROM ({own}) AS a INNER ANY JOIN ({other}) AS b USING event",
+        f"SELECT sum(least(a.n, b.n)) AS pairs, {figures} FROM ({own}) AS a INNER JOIN ({other}) AS b USING event",
         other_run=b.run,
         other_generation=b.generation,
         other_scenario=b.scenario,

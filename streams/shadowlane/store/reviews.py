@@ -31,6 +31,15 @@ def reviews(scope: Scope, items: Sequence[str] | None = None, most: int = 500) -
     )
 
 
+def decisions_judged(scope: Scope, verdict: str, most: int) -> list[str]:
+    rows = scope.rows(
+        f"""SELECT item FROM review_rows FINAL WHERE run = {{run:String}} AND scenario = {{scenario:String}}
+              AND verdict = {{verdict:String}} ORDER BY reviewed_at DESC LIMIT {most}""",
+        verdict=verdict,
+    )
+    return [row["item"] for row in rows]
+
+
 def unnoticed(client: Client, scenario: str) -> list[str]:
     """The live alerts of the last day that no webhook has accepted, once their audits have had time to be stored."""
     rows = client.rows(

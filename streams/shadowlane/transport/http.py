@@ -1,5 +1,6 @@
 """POSTs JSON to an address that the config names: an agent, a state service or a webhook."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,9 +16,12 @@ _KEEPALIVE = 1.0
 
 
 class HttpError(Exception):
-    def __init__(self, kind: ErrorKind, brief: str, body: bytes | bytearray = b"", status: int = 0) -> None:
+    def __init__(
+        self, kind: ErrorKind, brief: str, body: bytes | bytearray = b"", status: int = 0, retry_after: str = ""
+    ) -> None:
         super().__init__(f"{brief}: {body[:200].decode(errors='replace')}" if body else brief)
         self.kind, self.brief, self.status = kind, brief, status
+        self.retry_after = float(retry_after) if re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", retry_after) else None
 
 
 class Poster:
@@ -47,7 +51,13 @@ class Poster:
             # Not the error's own text: that may quote the URL, with a token in it.
             raise HttpError(ErrorKind.UNREACHABLE, getattr(error, "strerror", None) or type(error).__name__) from None
         if not 200 <= response.status < 300:
-            raise HttpError(ErrorKind.HTTP_STATUS, f"HTTP {response.status}", text, response.status)
+            raise HttpError(
+                ErrorKind.HTTP_STATUS,
+                f"HTTP {response.status}",
+                text,
+                response.status,
+                response.headers.get("Retry-After", ""),
+            )
         return text
 
     async def ask(self, body: Any, limit: int, headers: Mapping[str, str] | None = None) -> Any:

@@ -21,7 +21,7 @@ _REMEMBERED_WEBHOOKS = 1000
 class Request:
     id: str
     at: int
-    kind: Literal["show", "survey", "put", "lower", "toggle", "accept"]
+    kind: Literal["show", "survey", "put", "lower", "toggle", "accept", "cases"]
     who: str = ""
     city: str | None = None
     mode: Mode | None = None
@@ -30,6 +30,8 @@ class Request:
     toggle: Toggle | None = None
     webhook: str = ""
     """Names one firing of an outside alert, which lowers a mode at most once."""
+    version: str = ""
+    passed: bool = False
 
 
 def answer(watch: Watch, request: Request, now_us: int) -> tuple[dict[str, Any], dict[str, pa.Table]]:
@@ -66,6 +68,8 @@ def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert]
             return [], rollout.lower(city, mode, cause, watch.now)
         case "toggle":
             watch.memory.toggle = request.toggle
+        case "cases":
+            rollout.note_cases(request.version, request.passed)
         case "accept":
             return _accept(watch, city), []
     return [], []

@@ -65,7 +65,7 @@ class Watch:
         budget = scenario.alerts.false_alerts
         self.detector = Detector(tree, channels, learned, budget, self.memory.detector, Rows(**recent))
         self.obsolete = self.detector.drop_lost_channels()
-        self.rollout = Rollout(scenario, self.memory.rollout, arrays, self.detector.open_alerts())
+        self.rollout = Rollout(scenario, self.memory.rollout, arrays, self.detector.open_alerts(), self.memory.versions)
 
     @property
     def now(self) -> int:

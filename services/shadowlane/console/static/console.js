@@ -22,6 +22,7 @@ const answers = {
     element("div", `note ${now.same ? "" : "inconclusive"}`, now.error
       ? `The agent now fails: ${now.error_detail}`
       : `The agent now chooses ${text(now.choice)}, ${now.same ? "as it did then" : "which is not what it chose then"}.`),
+    ...now.masked.map((path) => element("p", "small muted", `It had *** for ${path}.`)),
     ...now.findings.filter((each) => each.side === "agent")
       .map((each) => element("p", "small", `${each.kind} of ${each.contract}: ${each.detail}`)),
   ],
@@ -38,7 +39,8 @@ const answers = {
       return element("tr", "", ...cells.map(([content, className]) => element("td", className, content)));
     });
     const summary = `The ${why.measure}${share ? " of this choice" : ""} is ${figure(why.base)} on other orders, and `
-      + `${figure(why.value)} here. Each field's part, ${why.exact ? "exact" : "estimated"} from ${why.calls} calls:`;
+      + `${figure(why.value)} here. Each field's part, ${why.exact ? "exact" : "estimated"} from ${why.calls} calls`
+      + (why.failed_calls ? `, of which ${why.failed_calls} failed:` : ":");
     return [element("p", "small muted", summary), element("table", "why", ...rows)];
   },
 };

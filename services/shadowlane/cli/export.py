@@ -1,0 +1,19 @@
+"""`shadowlane cases export`."""
+
+from pathlib import Path
+
+from shadowlane.cli.case_files import write_cases
+from shadowlane.cli.output import Output
+from shadowlane.config.service import Config
+from shadowlane.insight.desk import Desk
+from shadowlane.runtime.process import run
+from shadowlane.sink.client import connected
+from shadowlane.store.client import Row
+from shadowlane.suite.export import Selection, export, select
+
+
+def export_cases(config: Config, selection: Selection, marks: Row, minimal: bool, folder: Path, output: Output) -> None:
+    with connected(config) as client:
+        desk = Desk(config, client)
+        files, skipped = run(export(desk, select(desk, selection), marks, minimal))
+    write_cases(folder, files, skipped, output)

@@ -1,0 +1,127 @@
+"""Stored decisions as cases."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from shadowlane.cases.files import case_file, snapshot_files
+from shadowlane.config.scenario import EventOptions, Scenario
+from shadowlane.contracts.findings import PRODUCTION, Found, as_json
+from shadowlane.contracts.snapshot import Snapshot
+from shadowlane.expressions.printer import spelled
+from shadowlane.insight.desk import Desk, Question
+from shadowlane.insight.trace import snapshot_of, trace, traced
+from shadowlane.intake.paths import Event, fingerprint, is_within, leaves, prune, pruning
+from shadowlane.store import audits, orders, reviews
+from shadowlane.store.client import Row
+from shadowlane.trial.trial import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    orders: Sequence[str]
+    question: Question
+    """Its alert's decisions are taken too."""
+    verdict: str | None
+    limit: int
+
+
+def select(desk: Desk, selection: Selection) -> list[Row]:
+    question = selection.question
+    found = [each for order in selection.orders for each in trace(desk, order, question.run)]
+    found = [each for each in found if question.scenario in ("", each["scenario"])]
+    if question.alert or selection.verdict:
+        focus = desk.focus(question)
+        if focus.alert:
+            sign = audits.SIGNS.get(focus.alert["signal"], audits.SIGNS["divergence"])[0]
+            found += traced(desk, focus.scope, orders.audited_ids(focus.scope, sign, selection.limit))
+        else:
+            ids = reviews.decisions_judged(focus.scope, str(selection.verdict), selection.limit)
+            found += traced(desk, focus.scope, ids)
+    return found
+
+
+async def export(desk: Desk, decisions: Sequence[Row], marks: Row, minimal: bool) -> tuple[dict[str, str], list[str]]:
+    """The files by path, and why each of the other decisions gave none. `marks` are the suite and the severity."""
+    files, skipped = dict[str, str](), []
+    for decision in decisions:
+        name, event = decision["scenario"], decision["event"]
+        if not isinstance(event, dict):
+            skipped.append(f"{decision['order_id']} in {name}: its event was not sampled, or has left the hot tier")
+            continue
+        scenario, scope = desk.settings(name), desk.scope(desk.run(decision["run"]), name)
+        snapshot = snapshot_of(scope, decision["contracts"]) if decision["contracts"] else None
+        prune([event], pruning(scenario.fields.production))
+        if minimal:
+            async with aclosing(Trial(desk.config, desk.config.select(name)[0])) as trial:
+                event = await _cut_down(trial, snapshot, event)
+        review = decision["review"] or {}
+        story = (
+            f"Order {decision['order_id']} of the run {decision['run']}; the agent chose {as_json(decision['choice'])}."
+        )
+        case = {"id": f"{name}-{decision['decision_id']}", "scenario": name, **marks, "source": "prod"}
+        case |= {"description": f"{story} {review.get('reason', '')}".strip(), "snapshot": decision["contracts"]}
+        files |= dict([case_file(case | {"event": event, "expect": _expectation(decision, review)})])
+        files |= snapshot_files(snapshot) if snapshot else {}
+    return files, skipped
+
+
+def _expectation(decision: Row, review: Row) -> Row:
+    """A reviewer's word, or else production's decision, unless that itself breached a rule."""
+    verdict, agent, production = review.get("verdict"), decision["choice"], decision["production"]
+    breached = any((each["side"], each["kind"]) == (PRODUCTION, Found.BREACH) for each in decision["findings"])
+    sides = [each for each in (agent, production) if each is not None]
+    if review.get("correction"):
+        choice = orjson.loads(review["correction"])
+    elif verdict in ("both", "neither"):
+        either = " OR ".join(f"({' AND '.join(_equalities('decision', side)) or 'true'})" for side in sides) or "false"
+        return {"assert": [either if verdict == "both" else f"NOT ({either})"], "contracts": True}
+    else:
+        choice = agent if verdict == "agent" else None if breached and not verdict else production
+    return {"contracts": True} if choice is None else {"choice": choice, "contracts": True}
+
+
+def _equalities(path: str, value: Any) -> Iterator[str]:
+    if type(value) in (dict, list):
+        for key, item in value.items() if type(value) is dict else enumerate(value):
+            yield from _equalities(f"{path}.{key}", item)
+    else:
+        yield f"{spelled(path)} == {as_json(value)}"
+
+
+async def _cut_down(trial: Trial, snapshot: Snapshot | None, event: Event) -> Event:
+    """Drops each field whose absence changes nothing for today's agent, and that no contract reads."""
+    evaluator, needed = trial.evaluator(snapshot), _needed(trial.scenario, snapshot)
+
+    async def outcomes(dropped: Sequence[Sequence[str]]) -> list[Any]:
+        found = await trial.evaluate(evaluator, [orjson.dumps(_without(event, each)) for each in dropped])
+        keys = ("choice", "error", "state", "findings")
+        return [each if isinstance(each, str) else fingerprint([each.decision[key] for key in keys]) for each in found]
+
+    spare = [
+        path for path in leaves(event) if not any(is_within(path, each) or is_within(each, path) for each in needed)
+    ]
+    whole, *singly = await outcomes([[], *([path] for path in spare)])
+    spare = [path for path, outcome in zip(spare, singly, strict=True) if outcome == whole]
+    if await outcomes([spare]) == [whole]:
+        return _without(event, spare)
+    dropped: list[str] = []
+    for path in spare:  # some stand in for each other
+        dropped += [path] * (await outcomes([[*dropped, path]]) == [whole])
+    return _without(event, dropped)
+
+
+def _needed(scenario: Scenario, snapshot: Snapshot | None) -> list[str]:
+    needed = [*scenario.fields.id, *scenario.fields.time, *scenario.fields.city]
+    needed += [scenario.options.field] if isinstance(scenario.options, EventOptions) else []
+    needed += [path for source in scenario.state.values() for path in (source.field, source.id) if path]
+    return needed + (snapshot.reads() if snapshot else [])
+
+
+def _without(event: Event, paths: Sequence[str]) -> Event:
+    copy: Event = orjson.loads(orjson.dumps(event))
+    prune([copy], pruning(paths))
+    return copy

@@ -1,0 +1,106 @@
+"""Reads and writes case files, and the snapshots that they are pinned to."""
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from xxhash import xxh32_hexdigest
+
+from shadowlane.cases.case import Case
+from shadowlane.config.base import suggest
+from shadowlane.config.loader import Document
+from shadowlane.config.service import Config
+from shadowlane.contracts.snapshot import Snapshot
+from shadowlane.errors import UsageError
+
+SUFFIXES = (".yaml", ".yml", ".json")
+PINNED = "_contracts"
+"""The folder, beside the cases, that has a folder for each snapshot."""
+BASELINE_KEY = "shadowlane_baseline"
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    id: str
+    scenario: str
+    path: Path
+    case: Case
+
+
+def is_case_name(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not re.fullmatch(r"shadowlane\.ya?ml|.*\.states\.ya?ml", path.name)
+
+
+def find_cases(paths: Sequence[Path]) -> list[Path]:
+    """Within a folder, what starts with . or _ is passed over."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise UsageError(f"{path}: no such file or folder")
+        inside = (each for each in path.rglob("*") if not any(p[0] in "._" for p in each.relative_to(path).parts))
+        found |= {
+            os.path.realpath(each): each for each in (filter(is_case_name, sorted(inside)) if path.is_dir() else [path])
+        }
+    return list(found.values())
+
+
+def load_case(path: Path, config: Config) -> Loaded | None:
+    """None for a frozen baseline, which may lie among the cases."""
+    document = Document.read(path)
+    if isinstance(document.data, dict) and BASELINE_KEY in document.data:
+        return None
+    case, names = document.validate(Case, environment=False), config.scenarios
+    if (scenario := case.scenario or (next(iter(names)) if len(names) == 1 else "")) not in names:
+        problem = f"the config has no such scenario; {suggest(scenario, names)}" if scenario else "is required; add it"
+        raise UsageError(f"{document.where(['scenario'])}: {problem}")
+    return Loaded(case.id or path.stem.removesuffix(".case"), scenario, path, case)
+
+
+def load_cases(paths: Sequence[Path], config: Config) -> tuple[list[Loaded], list[str]]:
+    """The good ones, and what is wrong with each of the rest."""
+    cases: dict[str, Loaded] = {}
+    problems = []
+    for path in find_cases(paths):
+        try:
+            if (loaded := load_case(path, config)) and cases.setdefault(loaded.id, loaded) is not loaded:
+                raise UsageError(f"{Document.read(path).where(['id'])}: {loaded.id} is also in {cases[loaded.id].path}")
+        except UsageError as error:
+            problems.append(str(error))
+    return list(cases.values()), problems
+
+
+def pinned_snapshot(loaded: Loaded) -> Snapshot:
+    """From the nearest `_contracts` folder above the case."""
+    name = str(loaded.case.snapshot)
+    for folder in (above / PINNED / name for above in loaded.path.resolve().parents):
+        if folder.is_dir():
+            if (snapshot := Snapshot.load([folder], folder)).id != name:
+                raise UsageError(f"{folder} has been changed; put it back, or take `snapshot` out of the case")
+            return snapshot
+    raise UsageError(f"the case is pinned to {name}, which is neither the config's contracts nor in {PINNED}/{name}")
+
+
+def snapshot_files(snapshot: Snapshot) -> dict[str, str]:
+    """By path beneath the cases' folder."""
+    names = [Path(source.file).name for source in snapshot.sources]
+    return {
+        f"{PINNED}/{snapshot.id}/{f'{n}/' * (names.count(name) > 1)}{name}": source.text
+        for n, (name, source) in enumerate(zip(names, snapshot.sources, strict=True))
+    }
+
+
+def case_file(case: dict[str, Any]) -> tuple[str, str]:
+    """Its name and its text."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 120
+    yaml.dump(
+        {key: value for key, value in case.items() if value or (key in ("event", "stubs") and value is not None)}, text
+    )
+    name = re.sub(r"[^\w.-]+", "-", case["id"]).lstrip("._-")[:60]
+    name += "" if name == case["id"] else "-" + xxh32_hexdigest(case["id"].encode())
+    return f"{name}.case.yaml", text.getvalue()

@@ -1,0 +1,58 @@
+"""Whether a run of cases lets the agent through."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from shadowlane.cases.files import BASELINE_KEY
+from shadowlane.config.base import Section
+
+TOLERANCE = 2.0
+
+
+class Baseline(Section):
+    shadowlane_baseline: Literal[1]
+    chaos: int | None = None
+    """The seed, if the run had chaos."""
+    passed: dict[str, bool]
+
+
+def frozen(run: Mapping[str, Any]) -> dict[str, Any]:
+    return {BASELINE_KEY: 1, "chaos": run["chaos"], "passed": {each["id"]: each["passed"] for each in run["cases"]}}
+
+
+def gate(run: Mapping[str, Any], baseline: Baseline | None, tolerances: Mapping[str, float]) -> dict[str, Any]:
+    """`tolerances` has, by severity, how many points a suite's pass rate may fall."""
+    cases, before = run["cases"], baseline.passed if baseline else {}
+    shared = [each for each in cases if each["id"] in before]
+    reasons = [f"{len(run['bad_files'])} case files cannot be read"] if run["bad_files"] else []
+    reasons += [] if cases else ["there are no cases"]
+    reasons += ["the agent is uncontrollable: it missed its deadline three times in a row"] * run["uncontrollable"]
+    fatal = [each["id"] for each in cases if not each["passed"] and (each["severity"] == "p0" or not baseline)]
+    reasons += [f"{len(fatal)} {'p0 ' * bool(baseline)}cases fail"] if fatal else []
+    if baseline and baseline.chaos != run["chaos"]:
+        reasons.append("the baseline was frozen with other chaos settings than this run's")
+    elif baseline and cases and not shared:
+        reasons.append("no case is in the baseline")
+
+    groups = defaultdict[tuple[str, str], list[dict[str, Any]]](list)
+    for each in shared:
+        groups[each["suite"], each["severity"]].append(each)
+    rates = []
+    for (suite, severity), own in sorted(groups.items()):
+        was, now = sum(before[each["id"]] for each in own), sum(each["passed"] for each in own)
+        rates.append(
+            {"suite": suite, "severity": severity, "cases": len(own), "before": was / len(own), "after": now / len(own)}
+        )
+        if severity != "p0" and 100 * (was - now) > (allowed := tolerances.get(severity, TOLERANCE)) * len(own):
+            reasons.append(
+                f"{suite} {severity} fell by {100 * (was - now) / len(own):.1f} points; {allowed:g} are allowed"
+            )
+    ids = {each["id"] for each in cases}
+    changes = {
+        "better": [each["id"] for each in shared if each["passed"] and not before[each["id"]]],
+        "worse": [each["id"] for each in shared if not each["passed"] and before[each["id"]]],
+        "new": sorted(ids - before.keys()) if baseline else [],
+        "gone": sorted(before.keys() - ids),
+    }
+    return {"ok": not reasons, "reasons": reasons, "rates": rates, **changes}
