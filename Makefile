@@ -7,7 +7,7 @@ PIP := -m pip install --quiet --disable-pip-version-check --no-deps
 # An editable install copies these, so a change to one needs a new install.
 PACKAGED := $(shell find contracts schemas/clickhouse)
 
-.PHONY: demo install test lint format bench kafka kafka-stop schemas pins
+.PHONY: demo install test chaos lint format bench kafka kafka-stop schemas pins
 
 demo: install  ## Simulated freight traffic through the whole pipeline
 	@$(BIN)/shadowlane demo
@@ -16,6 +16,9 @@ install: .venv/.installed  ## Put the shadowlane command in .venv/bin
 
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+chaos: .venv/.dev  ## The long set of fault tests
+	$(BIN)/pytest tests/faults --chaos $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -40,8 +43,8 @@ schemas: install  ## Write schemas/*.schema.json from the models
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:  ## Resolve requirements/*.txt again; needs uv
-	$(COMPILE) pyproject.toml -o requirements/base.txt
-	$(COMPILE) pyproject.toml --group dev -c requirements/base.txt -o requirements/dev.txt
+	$(COMPILE) pyproject.toml --all-extras -o requirements/base.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev -c requirements/base.txt -o requirements/dev.txt
 	$(COMPILE) --group bench -c requirements/dev.txt -o requirements/bench.txt
 	$(COMPILE) requirements/peers.in -o requirements/peers.txt
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.clickhouse import PASSWORD, Front
 from tests.support.project import ROOT, Project
 from tests.support.topics import local_kafka
 
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="a skipped test fails")
+    parser.addoption("--chaos", action="store_true", help="run the long fault tests too")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,6 +42,15 @@ def project(tmp_path):
     yield project
     project.close()
     print(*(service.log() for service in project.services))
+
+
+@pytest.fixture
+def front(project):
+    project.environment["PW"] = PASSWORD
+    front = Front(project.folder / "server")
+    front.start()
+    yield front
+    front.stop()
 
 
 @pytest.fixture(scope="session")

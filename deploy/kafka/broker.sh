@@ -5,6 +5,7 @@
 #   broker.sh stop    keeps the topics; delete KAFKA_DIR to start afresh
 #
 # KAFKA_PORT (default 9092) is the client port. KAFKA_DIR holds the data and the log.
+# KAFKA_LISTENERS adds listeners, and KAFKA_SETTINGS lines of server.properties.
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -23,13 +24,13 @@ fetch() {
 }
 
 configure() {
-  local controller
+  local controller more=${KAFKA_LISTENERS:+,$KAFKA_LISTENERS}
   controller=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
   cat >"$dir/server.properties" <<END
 process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller
-advertised.listeners=PLAINTEXT://127.0.0.1:$port
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller$more
+advertised.listeners=PLAINTEXT://127.0.0.1:$port$more
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@127.0.0.1:$controller
 log.dirs=$dir/data
@@ -39,6 +40,8 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+${KAFKA_SETTINGS:-}
 END
 }
 
@@ -53,7 +56,7 @@ start() {
   mkdir -p "$dir"
   fetch
   configure
-  local java=(java -Xmx1g -cp "$jars/*")
+  local java=(java -Xmx1g -XX:+UseSerialGC -cp "$jars/*")
   [ -d "$dir/data" ] ||
     "${java[@]}" kafka.tools.StorageTool format -t c2hhZG93bGFuZS1sb2NhbA -c "$dir/server.properties" >"$dir/log" 2>&1
   : >"$dir/log"

@@ -52,6 +52,34 @@ groups:
         annotations:
           summary: "{{ $labels.scenario }}: events for the {{ $labels.webhook }} webhook were given up"
 
+      - alert: ShadowlaneOffsetsLost
+        # The second half catches a loss that a new process finds before its first scrape.
+        expr: |
+          sum by (scenario) (
+            increase(shadowlane_lost_offsets_total[1h]) > 0
+              or (shadowlane_lost_offsets_total > 0 unless shadowlane_lost_offsets_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.scenario }}: retention removed events before they were read"
+
+      - alert: ShadowlaneShedding
+        expr: sum by (scenario) (rate(shadowlane_events_total{fate="shed"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: the agent cannot keep up, and old events are being skipped"
+
+      - alert: ShadowlaneUnmatched
+        expr: |
+          (sum by (scenario) (rate(shadowlane_undecided_total[15m]))
+            + sum by (scenario) (rate(shadowlane_events_total{fate="orphan"}[15m])))
+            / sum by (scenario) (rate(shadowlane_events_total{fate=~"evaluated|orphan"}[15m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: over 5% of orders and production's decisions have no partner"
+
       - alert: ShadowlaneDown
         expr: up{job="shadowlane"} == 0
         for: 2m

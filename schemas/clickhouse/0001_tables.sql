@@ -158,7 +158,10 @@ CREATE TABLE IF NOT EXISTS tally_rows
     evaluated Int64,
     skipped Int64,
     duplicate Int64,
-    rejected Int64
+    rejected Int64,
+    shed Int64,
+    orphan Int64,
+    lost Int64
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY (generation, toYYYYMM(stored_at))

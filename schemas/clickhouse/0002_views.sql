@@ -115,11 +115,14 @@ CREATE OR REPLACE VIEW totals AS
 SELECT
     toString(r.run) AS run,
     toString(r.scenario) AS scenario,
-    sum(r.rejected + r.duplicate + r.skipped + r.evaluated) AS read,
+    sum(r.rejected + r.duplicate + r.skipped + r.shed + r.evaluated) AS read,
     sum(r.rejected) AS rejected,
     sum(r.duplicate) AS duplicates,
-    sum(r.skipped) AS skipped,
-    sum(r.evaluated) AS evaluated
+    sum(r.skipped + r.shed) AS skipped,
+    sum(r.evaluated) AS evaluated,
+    sum(r.shed) AS shed,
+    sum(r.orphan) AS orphans,
+    sum(r.lost) AS lost
 FROM tally_rows AS r FINAL
 WHERE (r.run, r.generation) IN (SELECT run, generation FROM runs)
 GROUP BY r.run, r.scenario;

@@ -53,7 +53,7 @@ def test_the_agents_share_goes_by_order_and_is_the_same_in_every_scenario():
     assert within_chance(len(set(orders)), 0.25)
     assert len(orders) == 2 * len(set(orders))
     assert orders == b.decisions["order_id"].to_pylist()
-    assert a.fates() == [len(orders), 2 * COUNT - len(orders), 0, 0]
+    assert a.fates()[:4] == [len(orders), 2 * COUNT - len(orders), 0, 0]
 
 
 def test_the_agents_share_does_not_bias_the_audit_draw():

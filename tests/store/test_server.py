@@ -1,45 +1,12 @@
 """The store over HTTP. SHADOWLANE_TEST_CLICKHOUSE points the first test at an empty database on a real server."""
 
 import os
-import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.orders import AGENT, SCENARIO, expected_figures, expected_windows, orders, stored_windows
-from tests.support.project import ROOT, eventually, free_port
-
-PASSWORD = "p@ss/w#rd"
-
-
-class Front:
-    def __init__(self, folder):
-        self.port, self._folder = free_port(), folder
-        self.url = f"http://shadow:${{PW}}@127.0.0.1:{self.port}/default"
-
-    def start(self):
-        script = ROOT / "tests/support/clickhouse_front.py"
-        self._process = subprocess.Popen([sys.executable, script, self._folder, str(self.port), PASSWORD])
-        eventually(self._connect, 0)
-
-    def stop(self):
-        self._process.kill()
-        self._process.wait()
-
-    def _connect(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port))
-
-
-@pytest.fixture
-def front(project):
-    project.environment["PW"] = PASSWORD
-    front = Front(project.folder / "server")
-    front.start()
-    yield front
-    front.stop()
+from tests.support.project import eventually
 
 
 def test_a_server_gives_the_same_figures(project, front):

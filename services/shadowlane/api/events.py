@@ -59,6 +59,8 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
         access.require("caller", request)
         if scenario not in config.scenarios:
             raise no_such_scenario(config.scenarios)
+        if config.scenarios[scenario].join:
+            raise HTTPException(409, f"{scenario} has a `join`, which takes topics or files")
         if scenario not in mirrors:
             raise HTTPException(
                 409, f"{scenario} reads the topic {config.scenarios[scenario].topic}; send events there"
@@ -86,7 +88,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
             raise HTTPException(503, "; ".join(health.unready()), {"Retry-After": "1"})
         receipt = Receipt()
         async for chunk in mirror.mirror(body, traceparent):
-            evaluated, skipped, duplicates, rejected = chunk.fates()
+            evaluated, skipped, duplicates, rejected, *_ = chunk.fates()
             receipt.read += len(chunk.positions)
             receipt.evaluated += evaluated
             receipt.skipped += skipped

@@ -1,19 +1,20 @@
 """`shadowlane check`: tries each part that the config names, and stores nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from shadowlane.cli.output import Output, plain_table, printable
-from shadowlane.config.service import Config, Kafka
+from shadowlane.config.kafka import Kafka
+from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError, UnavailableError
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.intake.batch import Batch
 from shadowlane.intake.files import EventFiles
+from shadowlane.joining.files import events_of, joined
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.store.archive import Archive
 from shadowlane.store.lock import FolderBusyError
@@ -34,8 +35,7 @@ class Finding:
     events: list[dict[str, Any]] = field(default_factory=list)
 
 
-async def check(config: Config, paths: Sequence[Path], scenario: str | None, output: Output) -> bool:
-    files = EventFiles(paths)
+async def check(config: Config, files: EventFiles, scenario: str | None, output: Output) -> bool:
     findings = [
         Finding("config", True, f"scenarios: {', '.join(config.scenarios)}"),
         await _try("store", _store(config)),
@@ -44,10 +44,14 @@ async def check(config: Config, paths: Sequence[Path], scenario: str | None, out
         findings.append(await _try("archive", asyncio.to_thread(lambda: Archive(config.archive).name)))  # type: ignore[arg-type]
     if config.kafka:
         findings.append(await _try("kafka", _kafka(config.kafka)))
+    if config.kafka and config.kafka.source:
+        findings.append(await _try("kafka source", _kafka(config.kafka.production)))
     for name in config.select(scenario):
         pipeline = Pipeline(config, name)
         try:
-            findings += await _scenario(config, pipeline, next(iter(files), None))
+            findings += await _scenario(
+                config, pipeline, next(events_of(config.scenarios[name], files), None) if files.total_bytes else None
+            )
         except ShadowlaneError as error:
             findings.append(Finding(name, False, str(error)))
         finally:
@@ -96,14 +100,20 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     await pipeline.validator.open()
     if batch is None and config.kafka and scenario.topic:
         batch = await peek(config.kafka, scenario.topic, _SURVEYED)
+        if join := scenario.join:
+            theirs = (
+                [await peek(config.kafka, join.topic, _SURVEYED)] if join.topic not in (None, scenario.topic) else None
+            )
+            batch = next(joined(scenario, join, [batch], theirs), None)
     if not batch:
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
-    pipeline.evaluator.admission.mapper.map(batch)
+    pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))
+    first = next((i for i in range(len(batch)) if i not in batch.unasked), 0)
     findings += [
         Finding(name, harmless, f"warning: {text}" if harmless else text) for harmless, text in pipeline.unseen()
     ]
-    chunk = await pipeline.evaluate(batch.part(0, _SHOWN))
+    chunk = await pipeline.evaluate(batch.part(first, first + _SHOWN))
     findings += [
         Finding(name, False, "rejected {source}:{offset} as {cause}: {detail}".format(**letter))
         for letter in chunk.dead_letters.to_pylist()
@@ -112,6 +122,8 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     findings += [Finding(f"{name} agent", False, f"{kind}: {detail}") for kind, detail in sorted(errors)]
     if len(chunk.decisions):
         findings.append(Finding(name, True, "the first events map like this", _events(chunk)))
+    elif len(batch.unasked) == len(batch):
+        findings.append(Finding(name, False, f"the filter takes none of these {len(batch)} records"))
     return findings
 
 

@@ -16,6 +16,7 @@ from shadowlane.cli.flags import (
     begin,
     city_flag,
     config_flag,
+    join_flag,
     json_flag,
     load_config,
     parsed,
@@ -68,15 +69,24 @@ def demo(config: Path | None, as_json: bool) -> None:
 @scenario_flag
 @click.option("--run", "name", metavar="NAME", help="The run's name. An older run of that name is replaced.")
 @json_flag
-def replay(files: tuple[Path, ...], config: Path | None, scenario: str | None, name: str | None, as_json: bool) -> None:
+@join_flag
+def replay(
+    files: tuple[Path, ...],
+    join: tuple[Path, ...],
+    config: Path | None,
+    scenario: str | None,
+    name: str | None,
+    as_json: bool,
+) -> None:
     """Evaluate recorded events as a named run.
 
     FILES are JSON Lines, CSV or Parquet, plain or gzipped, in any order.
     """
     loaded = load_config(config)
     from shadowlane.cli.replay import replay_files
+    from shadowlane.intake.files import EventFiles
 
-    replay_files(loaded, files, scenario, name, begin(as_json))
+    replay_files(loaded, EventFiles(files, join), scenario, name, begin(as_json))
 
 
 @commands.command()
@@ -94,7 +104,7 @@ def replay(files: tuple[Path, ...], config: Path | None, scenario: str | None, n
 def run(config: Path | None, roles: tuple[str, ...], listen: str | None) -> None:
     """Start the live service, as the run `live`."""
     loaded = load_config(config)
-    from shadowlane.config.service import parse_address
+    from shadowlane.config.names import parse_address
     from shadowlane.live.service import ROLES, serve
     from shadowlane.runtime.process import run
 
@@ -108,16 +118,20 @@ def run(config: Path | None, roles: tuple[str, ...], listen: str | None) -> None
 @config_flag
 @scenario_flag
 @json_flag
-def check(files: tuple[Path, ...], config: Path | None, scenario: str | None, as_json: bool) -> None:
+@join_flag
+def check(
+    files: tuple[Path, ...], join: tuple[Path, ...], config: Path | None, scenario: str | None, as_json: bool
+) -> None:
     """Check the config, the store, Kafka and the agent.
 
     It shows how the first events map: those of FILES, or else the newest on the scenario's topic.
     """
     loaded = load_config(config)
     from shadowlane.cli.check import check
+    from shadowlane.intake.files import EventFiles
     from shadowlane.runtime.process import run
 
-    sys.exit(0 if run(check(loaded, files, scenario, begin(as_json))) else 1)
+    sys.exit(0 if run(check(loaded, EventFiles(files, join), scenario, begin(as_json))) else 1)
 
 
 @commands.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from shadowlane.cli.flags import PATH, begin, config_flag, json_flag, load_config, scenario_flag
+from shadowlane.cli.flags import PATH, begin, config_flag, join_flag, json_flag, load_config, scenario_flag
 
 _paths = click.argument("paths", nargs=-1, type=PATH)
 
@@ -77,7 +77,16 @@ def graph(paths: tuple[Path, ...], rule: str | None, config: Path | None, scenar
 @config_flag
 @scenario_flag
 @json_flag
-def diff(old: Path, new: Path, on: tuple[str, ...], config: Path | None, scenario: str | None, as_json: bool) -> None:
+@join_flag
+def diff(
+    old: Path,
+    new: Path,
+    on: tuple[str, ...],
+    join: tuple[Path, ...],
+    config: Path | None,
+    scenario: str | None,
+    as_json: bool,
+) -> None:
     """Show which decisions a change of rules would change.
 
     It exits 1 when a rule changes any without being marked BREAKING.
@@ -85,4 +94,4 @@ def diff(old: Path, new: Path, on: tuple[str, ...], config: Path | None, scenari
     loaded = load_config(config)
     from shadowlane.cli.diff import diff
 
-    sys.exit(0 if diff(loaded, old, new, on, scenario, begin(as_json)) else 1)
+    sys.exit(0 if diff(loaded, old, new, on, join, scenario, begin(as_json)) else 1)

@@ -48,7 +48,7 @@ def demo(config_path: Path | None, output: Output) -> None:
     outcomes: list[Event] = []
     to_file(with_outcomes(simulate(traffic), outcomes), FOLDER / "orders.jsonl")
     to_file(outcomes, FOLDER / "outcomes.jsonl")
-    replay_files(config, [FOLDER / "orders.jsonl"], None, "demo", output)
+    replay_files(config, EventFiles([FOLDER / "orders.jsonl"]), None, "demo", output)
     with connected(config) as client:
         take(client, EventFiles([FOLDER / "outcomes.jsonl"]), config.retention.cold)
         write_file(FOLDER / "report.html", render_report(report(Desk(config, client), Question("demo"))))

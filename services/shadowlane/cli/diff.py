@@ -14,22 +14,29 @@ from shadowlane.intake.batch import Batch
 from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.intake.files import EventFiles
 from shadowlane.intake.mapping import Mapper
+from shadowlane.joining.files import events_of
 
 log = logging.getLogger(__name__)
 
 
-def diff(config: Config, old: Path, new: Path, on: Sequence[str], scenario: str | None, output: Output) -> bool:
+def diff(
+    config: Config, old: Path, new: Path, on: Sequence[str], join: Sequence[Path], scenario: str | None, output: Output
+) -> bool:
     name = _scenario_of(config, scenario, (old, new))
     what_if, mapper = (
         WhatIf(Snapshot.load([old]), Snapshot.load([new]), config.scenarios[name]),
         Mapper(name, config.scenarios[name]),
     )
     sampled = len(on) == 1 and not Path(on[0]).exists()
-    batches = _audited(config, on[0], name) if sampled else ((batch, None) for batch in EventFiles(list(map(Path, on))))
+    batches = (
+        _audited(config, on[0], name)
+        if sampled
+        else ((batch, None) for batch in events_of(config.scenarios[name], EventFiles(list(map(Path, on)), join)))
+    )
     recent, unread = RecentKeys(), 0
     for batch, audits in batches:
         mapped = mapper.map(batch)
-        unread += len(mapped.rejected)
+        unread += len(mapped.rejected.keys() - batch.unasked)
         for i in sorted(set(range(len(batch))) - {*mapped.rejected, *(() if audits else recent.repeats(mapped.keys))}):
             order_id, weight = (audits[i]["order_id"], audits[i]["weight"]) if audits else (mapped.order_ids[i], 1)
             what_if.add(mapped.events[i], order_id, mapped.times[i], mapped.cities[i], mapped.production[i], weight)

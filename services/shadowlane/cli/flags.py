@@ -19,6 +19,9 @@ config_flag = click.option(
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 city_flag = click.option("--city", metavar="NAME", help="Only this city.")
 url_flag = click.option("--url", help="The service's address.  [default: from api.listen]")
+join_flag = click.option(
+    "--join", multiple=True, type=PATH, metavar="FILE", help="Production's decisions, for a `join`."
+)
 scenario_flag = click.option("--scenario", metavar="NAME", help="Only this scenario.")
 
 

@@ -2,13 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from shadowlane.cli.output import Output
 from shadowlane.cli.summary import describe, warn
 from shadowlane.config.service import Config
+from shadowlane.errors import UsageError
 from shadowlane.intake.files import EventFiles
 from shadowlane.replay.run import replay
 from shadowlane.runtime.process import run
@@ -16,8 +16,10 @@ from shadowlane.runtime.process import run
 _QUIET_SECONDS = 2.0
 
 
-def replay_files(config: Config, paths: Sequence[Path], scenario: str | None, name: str | None, output: Output) -> None:
-    files, scenarios = EventFiles(paths), config.select(scenario)
+def replay_files(config: Config, files: EventFiles, scenario: str | None, name: str | None, output: Output) -> None:
+    scenarios = config.select(scenario)
+    if files.decisions and not any(config.scenarios[each].join for each in scenarios):
+        raise UsageError("--join needs a `join` section in the scenario")
     with _progress(files) as progress:
         summary = run(replay(config, files, scenarios, name, progress))
     warn(summary)

@@ -9,7 +9,7 @@ from typing import IO
 
 import orjson
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.intake.paths import Event
 

@@ -46,6 +46,9 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
         "Divergence": f"{_percent(s['divergence_rate'])}: {s['diverged']:,} of {s['compared']:,} compared"
         if s["compared"]
         else "unknown: nothing was compared",
+        "Coverage": (s["without_production"] or s["orphans"])
+        and "{coverage:.1%}: {without_production:,} events lack production's decision".format(**s)
+        + ", and {orphans:,} of its decisions lack an order".format(**s) * bool(s["orphans"]),
         "Differing": ", ".join(
             f"{printable(each['field'])} {each['count']:,}" for each in s["diff_fields"] if each["field"] != "choice"
         ),

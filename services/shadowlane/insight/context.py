@@ -36,7 +36,7 @@ def causes(focus: Focus, signal: str = "") -> Row:
         rows = [*(row for row in earlier if not row["sign"]), *rows]
     sign, weights = np.array([row["sign"] for row in rows], np.bool_), _weights(rows)
     production = np.unique([row["production"] for row in rows], return_inverse=True)[1]
-    outcomes = (*scenario.fields.production, *scenario.hide, *filter(None, [scenario.agent.recorded]))
+    outcomes = (*scenario.unseen, *filter(None, [scenario.agent.recorded]))
     found = find_causes(
         _fields(rows, scenario, clock=True), sign, weights, production, lambda name: _is_among(name, outcomes)
     )

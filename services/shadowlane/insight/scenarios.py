@@ -68,7 +68,10 @@ def _summary(focus: Focus, standings: Standings) -> Row:
     ]
     for city in cities:
         del city["gates"]
-    figures = {"figures": charts.figures(scope), "events": charts.totals(scope), "open_alerts": opened.total()}
+    figures: Row = {"figures": charts.figures(scope), "events": charts.totals(scope), "open_alerts": opened.total()}
+    events = figures["events"]
+    if events["orphans"] and figures["figures"]["coverage"]:  # they belong to no city and no window
+        figures["figures"]["coverage"] *= events["evaluated"] / (events["evaluated"] + events["orphans"])
     return focus.heading() | state(scope.city) | figures | {"cities": cities, "alerts": alerts}
 
 

@@ -12,7 +12,8 @@ from shadowlane.api.access import is_loopback
 from shadowlane.api.app import create_app
 from shadowlane.api.library import Library
 from shadowlane.api.server import serving
-from shadowlane.config.service import Config, Kafka
+from shadowlane.config.kafka import Kafka
+from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.mirror.compensation import compensating
@@ -79,7 +80,7 @@ async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] 
 class _Service:
     def __init__(self, config: Config, roles: Collection[str]) -> None:
         self._config, self._roles = config, roles
-        self.health = Health()
+        self.health = Health(config.api.stuck_after)
         self.stack = AsyncExitStack()
         self._links = {name: Link(name, scenario) for name, scenario in config.scenarios.items()}
         self._topic_pipelines: list[Pipeline] = []
@@ -136,7 +137,7 @@ class _Service:
         if "monitor" in self._roles:
             from shadowlane.monitor.app import faust_monitor  # Faust is slow to import
 
-            await enter(faust_monitor(config, await self._seeds(store), kafka, partitions, publisher))
+            await enter(faust_monitor(config, await self._seeds(store), kafka, partitions, publisher, self.health))
         outlet = to_kafka(publisher)
         if {"mirror", "api"} & set(self._roles):
             await enter(listening(kafka, self._links))
@@ -146,7 +147,7 @@ class _Service:
         for pipeline in self._topic_pipelines:
             link = self._links[pipeline.name]
             telling = reported(with_executions(outlet, publisher, link), pipeline)
-            await enter(mirror_topic(kafka, link, pipeline, telling, self.health))
+            await enter(mirror_topic(kafka, publisher, link, pipeline, telling, self.health))
         for pipeline, mirror in self._request_mirrors.items():
             await enter(mirror.running(reported(outlet, pipeline)))
         if "monitor" in self._roles:

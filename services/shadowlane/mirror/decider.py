@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from shadowlane.agents.protocol import Replies
 from shadowlane.evaluation.admission import Admitted
-from shadowlane.intake.batch import Batch, Rejection, trace_parents
+from shadowlane.intake.batch import Batch, Cause, Rejection, trace_parents
 from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.intake.paths import value_at
 from shadowlane.mirror.link import Link
@@ -29,6 +29,7 @@ _WRITE_SECONDS = 0.009
 _DURABLE_SECONDS = 1.0
 _MAX_WAITING_BYTES = 32 << 20
 _MAX_IN_FLIGHT = 5000
+_FILTERED = Rejection(Cause.BAD_FIELD, "the scenario's `filter` does not take this event")
 
 Outcome = tuple[Plan, object]
 """The plan as it was recorded, and the agent's choice."""
@@ -74,7 +75,10 @@ class Decider:
         """The executor's instructions as JSON, or why the event cannot be read."""
         started = time.monotonic()
         batch = Batch([body], [self._source], [next(self._offsets)], traceparents=trace_parents(traceparent, 1))
-        mapped = self._mapper.map(batch)
+        mapped = self._mapper.map(batch := self._pipeline.evaluator.admission.opener.open(batch))
+        if batch.unasked:
+            self._later(batch, OBSERVED)
+            return _FILTERED
         if mapped.rejected:
             self._later(batch, OBSERVED)
             return mapped.rejected[0]

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from shadowlane.config.kafka import Kafka
 from shadowlane.config.rollout import Mode
 from shadowlane.config.scenario import Scenario
-from shadowlane.config.service import Kafka
 from shadowlane.errors import UnavailableError
 from shadowlane.mirror.output import Outlet
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Steering

@@ -96,12 +96,14 @@ class Pipeline:
             await asyncio.sleep(0)  # lets the agent see the batch before the next one asks whether it has room
         return chunk, published
 
-    async def mark(self, mark: Mark) -> None:
+    async def mark(self, mark: Mark) -> asyncio.Future[None]:
+        """Returns the moment that it is published, still to come."""
         async with self._door:
             await self._room()
             ready: asyncio.Future[Mark] = asyncio.Future()
             ready.set_result(mark)
-            self._enqueue(_Item(ready, asyncio.Future(), 0, 0))
+            self._enqueue(item := _Item(ready, asyncio.Future(), 0, 0))
+        return item.published
 
     async def evaluate(
         self, batch: Batch, plans: Sequence[Plan] = (), published: asyncio.Future[None] | None = None

@@ -3,60 +3,86 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from aiokafka import TopicPartition
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
-from shadowlane.runtime.process import background
-from shadowlane.transport.patience import patiently
-from shadowlane.transport.source import TopicSource, require_topic
+from shadowlane.runtime.process import background, wait_for
+from shadowlane.transport.publisher import Publisher
+from shadowlane.transport.source import TopicSource
 from shadowlane.windows.monitor import MARK_SECONDS
+
+if TYPE_CHECKING:
+    from shadowlane.transport.joined import JoinedSource
 
 _LINGER = 0.05
 
 
 @asynccontextmanager
 async def mirror_topic(
-    kafka: Kafka, link: Link, pipeline: Pipeline, outlet: Outlet, health: Health
+    kafka: Kafka, publisher: Publisher, link: Link, pipeline: Pipeline, outlet: Outlet, health: Health
 ) -> AsyncIterator[None]:
-    scenario = link.scenario
-    assert scenario.topic
-    await patiently(require_topic, kafka, scenario.topic)
-    published: dict[TopicPartition, int] = {}
+    name, lost = pipeline.name, metrics.LOST.labels(pipeline.name)
+    published: dict[TopicPartition, Any] = {}
 
     async def commit() -> None:
         offsets = published.copy()
         published.clear()
         await source.commit(offsets)
 
-    def note(offsets: dict[TopicPartition, int], _: object) -> None:
+    def note(offsets: dict[TopicPartition, Any], _: object) -> None:
         published.update(offsets)
 
     async def read(stop: asyncio.Event) -> None:
         marked = 0.0
+        health.beat(f"the mirror of {name}")
         while not stop.is_set():
-            health.beat(f"the mirror of {pipeline.name}")
             batch, offsets = await source.read(pipeline.appetite, wait=MARK_SECONDS / 4)
-            if batch:
+            if batch or offsets:
                 _, done = await pipeline.submit(batch)
                 done.add_done_callback(partial(note, offsets))
             if len(batch) < pipeline.appetite // 10:
                 await asyncio.sleep(_LINGER)  # a batch has a fixed cost, so let a trickle gather
             if time.monotonic() - marked >= MARK_SECONDS:
-                marked = time.monotonic()
-                lanes, caught_up, own, lag = await source.progress()
-                metrics.LAG.labels(pipeline.name).set(lag)
-                await pipeline.mark(link.mark(lanes, caught_up, own))
+                marked, progress = time.monotonic(), await source.progress()
+                lost.inc(progress.lost)
+                mark = replace(
+                    link.mark(progress.lanes, progress.caught_up, progress.own), lost=progress.lost, held=progress.held
+                )
+                (await pipeline.mark(mark)).add_done_callback(lambda _: health.beat(f"the mirror of {name}"))
                 await commit()
 
-    async with TopicSource.open(kafka, pipeline.name, scenario.topic, scenario.start == "latest") as source:
-        async with pipeline.running(outlet), background(read):
+    async def watch_lag(stop: asyncio.Event) -> None:
+        """Apart from the reading, which stands still while the agent is busy."""
+        fetched = -1
+        while not await wait_for(stop, MARK_SECONDS):
+            members = source.members()
+            metrics.LAG.labels(name).set(lag := sum([await member.lag() for member in members]))
+            if fetched != (fetched := sum(member.fetched for member in members)) or not lag:
+                health.beat(f"the consumer of {name}")
+
+    async with _opened(kafka, publisher, link) as source:
+        async with pipeline.running(outlet), background(read), background(watch_lag):
             yield
         await commit()
+
+
+def _opened(
+    kafka: Kafka, publisher: Publisher, link: Link
+) -> "AbstractAsyncContextManager[TopicSource | JoinedSource]":
+    if (scenario := link.scenario).join:
+        from shadowlane.transport.joined import JoinedSource  # slow to import
+
+        return JoinedSource.open(kafka, link.name, scenario, publisher)
+    return TopicSource.open(
+        kafka, f"mirror.{link.name}", [str(scenario.topic)], scenario.start == "latest", scenario.shed
+    )

@@ -23,9 +23,9 @@ async def webhook(
     scenario: str, name: str, hook: Webhook, delivered: Callable[[dict[str, Any]], None] = lambda _: None
 ) -> AsyncIterator[Callable[[list[dict[str, Any]]], None]]:
     """Gives a function that takes events. Each is tried until it is accepted, or the service stops."""
-    from shadowlane.transport.http import HttpError, Poster  # aiohttp is slow to import
+    from shadowlane.transport.http import Endpoint, HttpError  # aiohttp is slow to import
 
-    poster, waiting = Poster(str(hook.url), hook.headers), deque[dict[str, Any]]()
+    endpoint, waiting = Endpoint(str(hook.url), hook.headers), deque[dict[str, Any]]()
 
     undelivered = metrics.UNDELIVERED.labels(scenario, name)
 
@@ -42,7 +42,7 @@ async def webhook(
     async def attempt(event: dict[str, Any]) -> bool:
         try:
             async with asyncio.timeout(_TIMEOUT):
-                await poster.tell(event, headers={"Idempotency-Key": event["id"]})
+                await endpoint.tell(event, headers={"Idempotency-Key": event["id"]})
         except (HttpError, TimeoutError) as error:
             log.warning("%s: the `%s` webhook failed: %s", scenario, name, getattr(error, "brief", "no answer"))
             waiting.append(event)  # at the back, so that one which is always refused holds up no other
@@ -62,5 +62,5 @@ async def webhook(
                 await wait_for(stop, pause)
         give_up(len(waiting))
 
-    async with aclosing(poster), background(deliver):
+    async with aclosing(endpoint), background(deliver):
         yield post

@@ -9,6 +9,7 @@ from typing import Any
 from shadowlane.config.service import Config
 from shadowlane.monitor import gauges
 from shadowlane.monitor.checkpoints import Checkpoints
+from shadowlane.monitor.fence import DeposedError, Fence
 from shadowlane.runtime.process import now_us
 from shadowlane.transport.control import decode_order, encode_status
 from shadowlane.transport.messages import MAX_BYTES, ForeignMessageError, Message
@@ -32,8 +33,11 @@ class _Scenario:
 
 
 class Steps:
-    def __init__(self, config: Config, seeds: Mapping[str, bytes | None], table: Any, publisher: Publisher) -> None:
+    def __init__(
+        self, config: Config, seeds: Mapping[str, bytes | None], table: Any, publisher: Publisher, fence: Fence
+    ) -> None:
         self._config, self._seeds, self._table, self._publisher = config, seeds, table, publisher
+        self._fence = fence
         self._scenarios: dict[str, _Scenario] = {}
 
     async def take(self, event: Any) -> list[Any]:
@@ -46,7 +50,14 @@ class Steps:
         if (name := message.scenario) not in self._config.scenarios:
             log.warning("the monitor's config has no scenario %s; its decisions are not counted", name)
             return [event]
-        state = self._state(name)
+        try:
+            return await self._step(event, message)
+        except DeposedError:
+            self._scenarios.pop(name, None)
+            return []
+
+    async def _step(self, event: Any, message: Message) -> list[Any]:
+        state = self._state(name := message.scenario)
         overseer, order, status = state.overseer, decode_order(message), None
         state.unacknowledged.append(event)
         if event.message.offset > overseer.offset:
@@ -59,8 +70,9 @@ class Steps:
                 status = overseer.mark(order) if isinstance(order, Mark) else overseer.request(order, now_us())
         if order is None and len(state.unacknowledged) < _MAX_UNACKNOWLEDGED:
             return []
-        await state.checkpoints.save(overseer.checkpoint(), partial(self._write, event.message.partition))
+        await state.checkpoints.save(overseer.checkpoint(), partial(self._write, event.message))
         state.version = state.checkpoints.version()
+        await self._fence.passes(event.message)
         if status:
             await self._publisher.send(Topic.STATUS, name, [encode_status(status)])
         await self._publisher.send_rows(Topic.WINDOWS, name, overseer.unsent)
@@ -77,7 +89,8 @@ class Steps:
             state = self._scenarios[name] = _Scenario(overseer, checkpoints, checkpoints.version())
         return state
 
-    async def _write(self, partition: int, key: str, value: bytes) -> None:
+    async def _write(self, message: Any, key: str, value: bytes) -> None:
+        await self._fence.passes(message)
         # `table[key] = value` would only log a failed write, so this waits for the broker's acknowledgement.
-        await self._table.send_changelog(partition, key.encode(), value)
+        await self._table.send_changelog(message.partition, key.encode(), value)
         self._table.data[key.encode()] = value

@@ -13,9 +13,11 @@ import pyarrow as pa
 
 from shadowlane.config.service import Config, check_name
 from shadowlane.errors import ShadowlaneError, UsageError
-from shadowlane.evaluation.chunk import Chunk, Fate
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.intake.batch import Fate
 from shadowlane.intake.duplicates import HORIZON
 from shadowlane.intake.files import EventFiles
+from shadowlane.joining.files import events_of
 from shadowlane.mirror.output import Output
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime.process import blocking, now_us
@@ -80,17 +82,19 @@ class _Replay:
             # The run that is to be the seed may be made with the config that names it.
             if scenario.alerts.seed != self._run.name and (seed := runs.seed_for(self._store, self._config, name)):
                 self._watches[name].seed(str(scenario.alerts.seed), seed)
-        read = 0
+        read, scenarios = 0, self._config.scenarios
+        feeds = [(iter(files), [each for each in pipelines if not scenarios[each.name].join])]
+        feeds += [(events_of(scenarios[each.name], files), [each]) for each in pipelines if scenarios[each.name].join]
         async with AsyncExitStack() as stack:
             for pipeline in pipelines:
                 await stack.enter_async_context(pipeline.running(self._outlet))
-            # On a thread, or reading would hold up the agent's calls and spend their deadlines.
-            batches = iter(files)
-            while batch := await blocking(next, batches, None):
-                for pipeline in pipelines:
-                    await pipeline.submit(batch)
-                read += len(batch)
-                progress(read)
+            for batches, takers in (feed for feed in feeds if feed[1]):
+                # On a thread, or reading would hold up the agent's calls and spend their deadlines.
+                while batch := await blocking(next, batches, None):
+                    for pipeline in takers:
+                        await pipeline.submit(batch)
+                    read += len(batch)
+                    progress(read)
         self._check(pipelines, read)
         self._writer.flush(now_us())
         for pipeline in pipelines:
@@ -121,8 +125,9 @@ class _Replay:
                     log.warning("%s", message)
                 else:
                     problems.append(message)
-        if unread := [pipeline.name for pipeline in pipelines if self._fates[pipeline.name, Fate.REJECTED] == read]:
-            problems.append(f"{', '.join(unread)}: all {read:,} events were rejected")
+        fates = {each.name: {fate: n for fate in Fate if (n := self._fates[each.name, fate])} for each in pipelines}
+        if unread := [name for name, met in fates.items() if Fate.REJECTED in met and Fate.EVALUATED not in met]:
+            problems.append(f"{', '.join(unread)}: all {fates[unread[0]][Fate.REJECTED]:,} events were rejected")
             problems += [
                 "  {cause}, as at {source}:{offset}: {detail}".format(**each) for each in self._causes.values()
             ]

@@ -5,11 +5,10 @@ import time
 
 from shadowlane.transport.patience import outages
 
-_STUCK_AFTER = 300.0
-
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, stuck_after: float) -> None:
+        self._stuck_after = stuck_after
         self.started = asyncio.Event()
         self.stopping = asyncio.Event()
         self._beats: dict[str, float] = {}
@@ -19,8 +18,8 @@ class Health:
 
     def stuck(self) -> list[str]:
         """Why a restart would help. Waiting out an outage is not being stuck."""
-        silent = [loop for loop, at in self._beats.items() if time.monotonic() - at > _STUCK_AFTER]
-        return [] if outages else [f"{loop} has made no progress for {_STUCK_AFTER:g} s" for loop in silent]
+        silent = [loop for loop, at in self._beats.items() if time.monotonic() - at > self._stuck_after]
+        return [] if outages else [f"{loop} has made no progress for {self._stuck_after:g} s" for loop in silent]
 
     def unready(self) -> list[str]:
         phase = ["stopping"] if self.stopping.is_set() else [] if self.started.is_set() else ["starting"]

@@ -8,12 +8,14 @@ from dataclasses import asdict
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 from prometheus_client import REGISTRY, Counter, Gauge, Histogram
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from shadowlane.baselines.tree import OTHER
-from shadowlane.evaluation.chunk import Chunk, Fate
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.intake.batch import Fate
 from shadowlane.rollout.steering import Route
 from shadowlane.states.record import Traffic
 from shadowlane.windows.sums import CHECK_SUMS, codes
@@ -38,6 +40,8 @@ CHECKS = Counter("shadowlane_checks", "Decisions held to contracts, and what was
 CONTRACTS_REFUSED = Gauge("shadowlane_contracts_refused", "1 while the files on disk are a broken set.", ["scenario"])
 COMPENSATIONS = Counter("shadowlane_compensations", "Violations on executed decisions.", ["scenario"])
 UNDELIVERED = Counter("shadowlane_undelivered", "Events that a webhook never accepted.", ["scenario", "webhook"])
+LOST = Counter("shadowlane_lost_offsets", "Offsets that retention removed before they were read.", ["scenario"])
+UNDECIDED = Counter("shadowlane_undecided", "Evaluated events that lack production's decision.", ["scenario"])
 LAG = Gauge("shadowlane_lag_events", "Offsets not yet read on this mirror's partitions.", ["scenario"])
 WINDOWS = Counter("shadowlane_windows_closed", "Window rows that the monitor closed.", ["scenario"])
 STORED = Counter("shadowlane_stored_rows", "Rows written to ClickHouse.", ["kind"])
@@ -88,6 +92,7 @@ def observe_checks(scenario: str, decisions: pa.Table, results: Iterable[str] = 
 def observe(scenario: str, chunk: Chunk) -> None:
     decisions = chunk.decisions
     observe_checks(scenario, decisions)
+    UNDECIDED.labels(scenario).inc(pc.sum(pc.equal(decisions["production"], "")).as_py() or 0)
     for fate, count in zip(Fate, chunk.fates(), strict=True):
         EVENTS.labels(scenario, fate.name.lower()).inc(count)
     (city, cities), labelled = codes(decisions["city"]), _CITIES[scenario]

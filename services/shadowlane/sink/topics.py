@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from aiokafka import TopicPartition
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background
 from shadowlane.sink.flush import flush

@@ -64,7 +64,7 @@ class Interviewer:
             raise ShadowlaneError("there is no other audited order, within a day, to compare this one with")
         drawn = random.Random(0).choices(rows, [row["weight"] for row in rows], k=_OTHERS)
         event, *others = events = _copied([decision["event"], *(orjson.loads(row["event"]) for row in drawn)])
-        prune(events, pruning([*scenario.fields.production, *scenario.hide]))
+        prune(events, pruning(scenario.unseen))
         try:
             game = Game(event, others, {*scenario.fields.id, *scenario.fields.event_id}.__contains__, calls - 1)
         except ValueError as error:

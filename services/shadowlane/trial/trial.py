@@ -58,7 +58,9 @@ class Trial:
 
     async def evaluate(self, evaluator: Evaluator, payloads: Sequence[bytes]) -> list[Outcome | str]:
         """For each event its outcome, or why it was rejected."""
-        admitted, questions = evaluator.prepare(Batch(payloads, ["trial"] * len(payloads), range(len(payloads))))
+        admitted, questions = evaluator.prepare(
+            Batch(payloads, ["trial"] * len(payloads), range(len(payloads)), opened=True)
+        )
         replies = await self.agent.ask(questions)
         checkers = evaluator.contracts.checkers if evaluator.contracts else {}
         states = await self._validator.validate(evaluator.claims(admitted, replies), checkers)

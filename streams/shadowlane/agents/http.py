@@ -6,14 +6,14 @@ from shadowlane.agents.protocol import MAX_ANSWER_BYTES, ErrorKind, Failure, Que
 from shadowlane.agents.slots import Slots
 from shadowlane.config.scenario import AgentConfig
 from shadowlane.intake.paths import Event
-from shadowlane.transport.http import HttpError, Poster
+from shadowlane.transport.http import Endpoint, HttpError
 
 
 class HttpAgent:
     def __init__(self, config: AgentConfig, slots: Slots) -> None:
         self._batch_size = config.batch_size if config.batch_url else 0
         self._slots = slots
-        self._poster = Poster(str(config.url or config.batch_url), config.headers, **{"X-Shadowlane": "shadow"})
+        self._endpoint = Endpoint(str(config.url or config.batch_url), config.headers, shadow=True)
 
     async def ask(self, questions: Questions) -> Replies:
         events, traceparents = questions.events(), questions.traceparents
@@ -39,11 +39,11 @@ class HttpAgent:
         return self._slots.saturated()
 
     async def close(self) -> None:
-        await self._poster.aclose()
+        await self._endpoint.aclose()
 
     async def _post(self, body: Event | list[Event], traceparent: str | None) -> Any:
         headers = {"traceparent": traceparent} if traceparent else None
         try:
-            return await self._poster.ask(body, MAX_ANSWER_BYTES * (4 if self._batch_size else 1), headers)
+            return await self._endpoint.ask(body, MAX_ANSWER_BYTES * (4 if self._batch_size else 1), headers)
         except HttpError as error:
             return Failure(error.kind, str(error))

@@ -19,7 +19,7 @@ from shadowlane.config.model import LanguageModel
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.options import Options, option_name
 from shadowlane.intake.paths import Event, value_at
-from shadowlane.transport.http import HttpError, Poster
+from shadowlane.transport.http import Endpoint, HttpError
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
 _MENU = "\n\n{{options}}\n\nAnswer with the letter alone."
@@ -33,7 +33,7 @@ class ModelAgent:
         key = {"Authorization": SecretStr(f"Bearer {model.api_key.get_secret_value()}")} if model.api_key else {}
         url = model.url.unicode_string().partition("?")
         address = url[0].rstrip("/").removesuffix("/chat/completions") + "/chat/completions" + url[1] + url[2]
-        self._poster = Poster(address, scenario.agent.headers | key, **{"X-Shadowlane": "shadow"})
+        self._endpoint = Endpoint(address, scenario.agent.headers | key, shadow=True)
         self._prompt = model.prompt + _MENU * ("options" not in _PLACEHOLDER.findall(model.prompt))
         digest = hashlib.sha256(orjson.dumps([model.system, self._prompt])).hexdigest()[:12]
         self._version = f"{model.model[:200]}@{digest}"
@@ -48,7 +48,7 @@ class ModelAgent:
         return self._slots.saturated()
 
     async def close(self) -> None:
-        await self._poster.aclose()
+        await self._endpoint.aclose()
 
     async def _decide(self, event: Event) -> Any:
         choices, described = self._options.offered(event)
@@ -83,7 +83,7 @@ class ModelAgent:
                 return Failure(ErrorKind.BUDGET, f"the budget of {model.budget:,} calls a day is spent")
             self._spent += 1
             try:
-                reply = await self._poster.ask(body, MAX_ANSWER_BYTES)
+                reply = await self._endpoint.ask(body, MAX_ANSWER_BYTES)
             except HttpError as error:
                 if error.status != 429:  # a refusal of the key may quote it
                     return Failure(error.kind, error.brief if error.status in (401, 403) else str(error))

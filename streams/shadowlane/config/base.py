@@ -64,11 +64,11 @@ def by_key(value: Any) -> Any:
     return value if isinstance(value, dict) else {"default": value}
 
 
-def _as_written(value: Any) -> Any:
+def as_written(value: Any) -> Any:
     if isinstance(value, WrittenFloat):
         return value.text
     return str(value) if type(value) is int else value
 
 
-Text = Annotated[str, BeforeValidator(_as_written, json_schema_input_type=str | float)]
+Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float)]
 LocalPath = Annotated[Path, AfterValidator(from_folder)]

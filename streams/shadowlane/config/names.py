@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from shadowlane.config.base import Text, listed
+from shadowlane.config.base import Text, as_written, listed
 
 
 def _check_path(path: str) -> str:
@@ -32,8 +32,18 @@ def _check_header_value(value: SecretStr) -> SecretStr:
     return value
 
 
+def parse_address(value: object) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(value).strip())
+    if not match or not 0 < int(match[2]) < 65_536:
+        raise ValueError(
+            f"{str(value).rpartition('@')[2]!r} is not an address; write host:port, such as 127.0.0.1:8400"
+        )
+    return match[1], int(match[2])
+
+
 FieldPath = Annotated[Text, AfterValidator(_check_path)]
 Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Secret = Annotated[SecretStr, BeforeValidator(as_written), Field(min_length=1)]
 Function = Annotated[str, AfterValidator(_check_function)]
 TopicName = Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_check_header_value)]

@@ -19,6 +19,7 @@ from pydantic import (
 
 from shadowlane.config.base import LocalPath, Section, Text, by_key, check_json, listed, mistake
 from shadowlane.config.expression import Expression
+from shadowlane.config.intake import ENVELOPE, JOINED, Join, Records
 from shadowlane.config.model import LanguageModel
 from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicName
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
@@ -162,11 +163,14 @@ class Compare(Section):
     options come from the event, and otherwise the decisions."""
 
 
-class Scenario(Section):
+class Scenario(Records):
     topic: TopicName | None = None
     """Production's Kafka topic. Without it, the scenario takes events over HTTP."""
     start: Literal["earliest", "latest"] = "latest"
     """Where in the topic the scenario begins, the first time that it runs."""
+    shed: Duration | None = None
+    """Skip, and count, the events that are older than this by Kafka's timestamp. The default is to skip none."""
+    join: Join | None = None
     fields: Fields
     timezone: Annotated[dict[Text, Zone], BeforeValidator(_by_city, json_schema_input_type=str | dict[str, str])] = {
         "default": "UTC"
@@ -194,6 +198,25 @@ class Scenario(Section):
     """A sampling policy file, in place of the default one."""
     alerts: AlertsConfig = Field(default_factory=lambda: AlertsConfig.model_validate({}))
     rollout: RolloutConfig = Field(default_factory=lambda: RolloutConfig.model_validate({}))
+
+    @property
+    def unseen(self) -> tuple[str, ...]:
+        """The paths that the agent never sees."""
+        return *self.fields.production, *self.hide, *[ENVELOPE] * bool(self.envelope), *[JOINED] * bool(self.join)
+
+    @model_validator(mode="after")
+    def _joinable(self) -> Self:
+        if not (join := self.join):
+            return self
+        if not self.fields.id:
+            raise mistake("join", "pairs by order, so it needs `fields.id`")
+        if not all(is_within(path, JOINED) for path in self.fields.production):
+            raise mistake(
+                ("fields", "production"), f"with a `join` it is in the joined record, as {JOINED}.pool would be"
+            )
+        if self.topic and join.topic in (None, self.topic) and not join.filter:
+            raise mistake("join", "needs a `topic` of its own, or a `filter` that tells its records from the orders")
+        return self
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     PlainValidator,
     PrivateAttr,
@@ -17,24 +16,12 @@ from pydantic import (
 )
 
 from shadowlane.config.base import Section, Text, from_folder, mistake, suggest
+from shadowlane.config.kafka import Kafka
 from shadowlane.config.loader import Document
+from shadowlane.config.names import parse_address
 from shadowlane.config.scenario import Scenario
-from shadowlane.config.units import Days
+from shadowlane.config.units import Days, Duration
 from shadowlane.errors import UsageError
-
-
-def parse_address(value: object) -> tuple[str, int]:
-    match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(value).strip())
-    if not match or not 0 < int(match[2]) < 65_536:
-        raise ValueError(f"{value!r} is not an address; write host:port, such as 127.0.0.1:8400")
-    return match[1], int(match[2])
-
-
-def _parse_brokers(value: Any) -> list[str]:
-    brokers = [str(broker).strip() for broker in (value if isinstance(value, list) else str(value).split(","))]
-    for broker in brokers:
-        parse_address(broker)
-    return brokers
 
 
 def _folder_or_url(*schemes: str) -> PlainValidator:
@@ -44,7 +31,8 @@ def _folder_or_url(*schemes: str) -> PlainValidator:
         try:
             url = urlsplit(str(value))
             if url.scheme in schemes and url.hostname and url.port != 0:
-                return SecretStr(value)
+                ca = [f"ca={quote(str(from_folder(each, info)))}" for each in parse_qs(url.query).get("ca", ())]
+                return SecretStr(url._replace(query=ca[0]).geturl() if ca and url.scheme == "https" else value)
         except ValueError:
             pass  # its text may quote a piece of the password
         raise ValueError(f"must be a folder, or a URL that starts with {':// or '.join(schemes)}://")
@@ -67,15 +55,6 @@ def _check_token(token: SecretStr) -> SecretStr:
 Token = Annotated[SecretStr, AfterValidator(_check_token)]
 
 
-class Kafka(Section):
-    brokers: Annotated[list[str], BeforeValidator(_parse_brokers, json_schema_input_type=str | list[str])]
-    """host:port, or several of them."""
-    prefix: str = Field("shadowlane", pattern=r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}$")
-    """Starts the name of each topic and consumer group of ours."""
-    partitions: int = Field(4, ge=1, le=1000)
-    """For the topics that we create."""
-
-
 class Tokens(Section):
     """Bearer tokens. Each may do what the ones above it may."""
 
@@ -96,6 +75,8 @@ class Tokens(Section):
 class Api(Section):
     tokens: Tokens | None = None
     """Required unless the API listens on loopback."""
+    stuck_after: Duration = Field("5m", validate_default=True)
+    """How long a consumer may make no progress before /healthz fails."""
     listen: Annotated[tuple[str, int], PlainValidator(parse_address, json_schema_input_type=str)] = Field(
         "127.0.0.1:8400",
         validate_default=True,
@@ -123,7 +104,9 @@ class Retention(Section):
 
 class Config(Section):
     store: Annotated[Path | SecretStr, _folder_or_url("http", "https")] = Field("./data", validate_default=True)
-    """A folder, for embedded ClickHouse; or a server's URL, as https://user:password@host:8443/database."""
+    """A folder, for embedded ClickHouse; or a server's URL, as https://user:password@host:8443/database.
+
+    Add ?ca=FILE to trust a private authority."""
     archive: Annotated[Path | SecretStr, _folder_or_url("s3")] | None = None
     """A folder or an s3:// URL that gets each audit as Parquet before it leaves the hot tier."""
     retention: Retention = Field(default_factory=lambda: Retention.model_validate({}))
@@ -135,8 +118,10 @@ class Config(Section):
     _document: Document = PrivateAttr()
 
     @model_validator(mode="after")
-    def _state_topics_have_kafka(self) -> Self:
+    def _topics_are_provided_for(self) -> Self:
         for name, scenario in self.scenarios.items():
+            if self.kafka and scenario.topic and scenario.join and scenario.mask and not scenario.join.secret:
+                raise mistake(("scenarios", name, "join"), "needs a `secret`, or masked fields would lie on our topic")
             for entity in (entity for entity, source in scenario.state.items() if source.topic and not self.kafka):
                 raise mistake(("scenarios", name, "state", entity, "topic"), "needs `kafka:` at the top of the config")
         return self

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from shadowlane.config.scenario import Scenario
-from shadowlane.evaluation.chunk import Fate
 from shadowlane.evaluation.mask import Mask, Secrets
 from shadowlane.evaluation.options import Menu, Options
-from shadowlane.intake.batch import Batch, Rejection
+from shadowlane.intake.batch import Batch, Fate, Rejection
 from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.intake.mapping import Mapped, Mapper
+from shadowlane.intake.opening import Opener
 from shadowlane.intake.paths import Event, prune, pruning
 from shadowlane.sampling.sampler import outside_share
 
@@ -70,13 +70,13 @@ class Admitted:
 
 class Admission:
     def __init__(self, name: str, scenario: Scenario, options: Options) -> None:
-        self.mapper = Mapper(name, scenario)
+        self.opener, self.mapper = Opener(scenario), Mapper(name, scenario)
         self.recent: RecentKeys | None = RecentKeys()
         """Without it, no event is a duplicate."""
         self.mask = Mask(scenario) if scenario.mask else None
         self._scenario, self._options = scenario, options
         # A recorded answer was given before we saw the event, and may itself lie under a hidden path.
-        self._hidden = pruning(() if scenario.agent.recorded else (*scenario.fields.production, *scenario.hide))
+        self._hidden = pruning(() if scenario.agent.recorded else scenario.unseen)
 
     def events(self, admitted: Admitted, already: Mapped | None) -> Iterator[list[Event]]:
         """The agent's to keep and to change. Draw one batch to its end before the next.
@@ -96,7 +96,7 @@ class Admission:
             yield events
 
     def _fates(self, batch: Batch, mapped: Mapped) -> list[int]:
-        unasked = dict.fromkeys(mapped.rejected, Fate.REJECTED) | dict.fromkeys(batch.skipped, Fate.SKIPPED)
+        unasked = dict.fromkeys(mapped.rejected, Fate.REJECTED) | batch.unasked
         if (share := self._scenario.agent.sample) < 1:
             outside = outside_share(mapped.order_ids if self._scenario.fields.id else None, mapped.keys, share)
             unasked = dict.fromkeys(outside, Fate.SKIPPED) | unasked

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,17 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shadowlane.contracts.findings import FINDING
-from shadowlane.intake.batch import BATCH_EVENTS
-
-
-class Fate(IntEnum):
-    """Every event meets exactly one."""
-
-    EVALUATED = 0
-    SKIPPED = 1
-    DUPLICATE = 2
-    REJECTED = 3
-
+from shadowlane.intake.batch import BATCH_EVENTS, Fate
 
 TIME = pa.timestamp("ms", "UTC")
 STAMP = pa.timestamp("us", "UTC")

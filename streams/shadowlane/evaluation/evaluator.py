@@ -54,7 +54,7 @@ class Evaluator:
 
     def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
         """A single event that the caller has mapped already need not be mapped again."""
-        admitted = Admitted(batch, self.contracts)
+        admitted = Admitted(self.admission.opener.open(batch), self.contracts)
         return admitted, Questions(self.admission.events(admitted, mapped), len(batch), admitted.traceparents)
 
     def claims(self, admitted: Admitted, replies: Replies) -> dict[int, Claim]:

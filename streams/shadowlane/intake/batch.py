@@ -3,7 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
+from typing import TypeVar
+
+T = TypeVar("T")
 
 MAX_EVENT_BYTES = 1 << 20
 MAX_DEPTH = 64
@@ -14,6 +17,19 @@ BATCH_BYTES = 4 << 20
 TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
+class Fate(IntEnum):
+    """Every event meets exactly one."""
+
+    EVALUATED = 0
+    SKIPPED = 1
+    DUPLICATE = 2
+    REJECTED = 3
+    SHED = 4
+    """Skipped for being too old."""
+    ORPHAN = 5
+    """Production's decision on an order that never came. It is no event, and so not among those read."""
+
+
 class Cause(StrEnum):
     """Why an event was dead-lettered."""
 
@@ -21,6 +37,7 @@ class Cause(StrEnum):
     TOO_DEEP = "too_deep"
     NOT_UTF8 = "not_utf8"
     BAD_JSON = "bad_json"
+    BAD_AVRO = "bad_avro"
     BAD_ROW = "bad_row"
     MISSING_FIELD = "missing_field"
     BAD_FIELD = "bad_field"
@@ -52,8 +69,8 @@ class Batch:
     """The line, row or Kafka offset of each."""
     rejected: dict[int, Rejection] = field(default_factory=dict)
     """By index, the events that the reader already found unusable."""
-    skipped: Sequence[int] = ()
-    """The indices of records that hold no event, such as tombstones."""
+    unasked: dict[int, Fate] = field(default_factory=dict)
+    """By index, the records that are not for the agent, such as tombstones."""
     traceparents: dict[int, str] = field(default_factory=dict)
     logged: Sequence[int] | None = None
     """Kafka's timestamp of each."""
@@ -63,6 +80,8 @@ class Batch:
     An event with no id is identified by these rather than by file name and line, so that renaming a file or adding
     blank lines to it changes no decision id.
     """
+    opened: bool = False
+    """Whether envelopes and filters have been dealt with."""
 
     def __len__(self) -> int:
         return len(self.payloads)
@@ -73,17 +92,24 @@ class Batch:
         columns = ([getattr(each, name)[0] for each in requests] for name in ("payloads", "sources", "offsets"))
         payloads, sources, offsets = columns
         parents = {i: each.traceparents[0] for i, each in enumerate(requests) if each.traceparents}
-        return cls(payloads, sources, offsets, traceparents=parents)
+        rejected = {i: each.rejected[0] for i, each in enumerate(requests) if each.rejected}
+        unasked = {i: each.unasked[0] for i, each in enumerate(requests) if each.unasked}
+        return cls(payloads, sources, offsets, rejected, unasked, parents, opened=all(each.opened for each in requests))
 
     def part(self, start: int, end: int) -> "Batch":
-        """Without the traceparents."""
+        def within(by_index: dict[int, T]) -> dict[int, T]:
+            return {i - start: by_index[i] for i in range(start, end) if i in by_index} if by_index else {}
+
         return Batch(
             self.payloads[start:end],
             self.sources[start:end],
             self.offsets[start:end],
-            {i - start: rejection for i, rejection in self.rejected.items() if start <= i < end},
-            [i - start for i in self.skipped if start <= i < end],
-            ordinals=self.ordinals and (self.ordinals[0], self.ordinals[1] + start),
+            within(self.rejected),
+            within(self.unasked),
+            within(self.traceparents),
+            self.logged and self.logged[start:end],
+            self.ordinals and (self.ordinals[0], self.ordinals[1] + start),
+            self.opened,
         )
 
 

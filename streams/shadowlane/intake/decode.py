@@ -11,7 +11,7 @@ import orjson
 from shadowlane.intake.batch import FEW_EVENTS, MAX_DEPTH, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
 from shadowlane.intake.paths import Event
 
-_TOO_DEEP = Rejection(Cause.TOO_DEEP, f"the event is nested deeper than the limit of {MAX_DEPTH} levels")
+TOO_DEEP = Rejection(Cause.TOO_DEEP, f"the event is nested deeper than the limit of {MAX_DEPTH} levels")
 _ONE_A_LINE = "write one JSON object on each line (jq -c '.[]' turns a list into that)"
 
 
@@ -34,7 +34,7 @@ def decode(payloads: Sequence[bytes], rejected: dict[int, Rejection]) -> list[Ev
             if type(event) is not dict:
                 rejected[i], events[i] = Rejection(Cause.BAD_JSON, f"not a JSON object; {_ONE_A_LINE}"), {}
             elif too_deep([event]):
-                rejected[i], events[i] = _TOO_DEEP, {}
+                rejected[i], events[i] = TOO_DEEP, {}
     return events
 
 
@@ -59,10 +59,12 @@ def too_deep(level: list[Any]) -> bool:
 
 
 def _explain(error: orjson.JSONDecodeError, payload: bytes) -> Rejection:
+    if payload.startswith(b"\0\0"):
+        return Rejection(Cause.BAD_AVRO, "this looks like Avro; set `kafka.schema_registry`")
     if "UTF-8" in error.msg or b"\0" in payload[:2]:
         return NOT_UTF8
     if "depth" in error.msg or "recursion" in error.msg:
-        return _TOO_DEEP
+        return TOO_DEEP
     text = payload.strip()
     hint = "" if text.startswith(b"{") and text != b"{" and not text.endswith(b"},") else f"; {_ONE_A_LINE}"
     if b"}\r{" in text:

@@ -29,7 +29,9 @@ _GZIP_MAGIC = b"\x1f\x8b"
 class EventFiles:
     """Files in the order given, with how far the reading has come."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], decisions: Sequence[Path] = ()) -> None:
+        self.decisions = EventFiles(decisions) if decisions else None
+        """Production's, for a join."""
         for path in paths:
             if not path.exists() or path.is_dir():
                 raise UsageError(f"{path}: {'a folder; name the files in it' if path.exists() else 'no such file'}")
@@ -40,6 +42,7 @@ class EventFiles:
         self.read_bytes = 0
 
     def __iter__(self) -> Iterator[Batch]:
+        self.read_bytes = 0
         ranked = sorted({path.resolve() for path in self._paths})
         names = [path.name for path in ranked]
         for path in self._paths:

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from xxhash import xxh3_64_intdigest as digest
 
+from shadowlane.config.intake import ENVELOPE, JOINED
 from shadowlane.config.scenario import PLAIN, EventOptions, Scenario
 from shadowlane.intake.batch import Batch, Cause, Rejection
 from shadowlane.intake.decode import decode
@@ -52,6 +53,7 @@ def as_label(value: Any) -> str | None:
 class Mapper:
     def __init__(self, name: str, scenario: Scenario) -> None:
         self._fields = scenario.fields
+        self._added = {ENVELOPE, JOINED}.intersection(scenario.unseen) if scenario.envelope or scenario.join else ()
         self._seed = digest(name.encode())
         self._times = TimeReader(scenario.timezone, scenario.dates)
         self._candidates = (scenario.options.field,) if isinstance(scenario.options, EventOptions) else ()
@@ -69,7 +71,12 @@ class Mapper:
 
     def map(self, batch: Batch) -> Mapped:
         fields, rejected = self._fields, dict(batch.rejected)
-        events = decode(batch.payloads, rejected)
+        events = decode(
+            [b"{}" if i in batch.unasked else each for i, each in enumerate(batch.payloads)]
+            if batch.unasked
+            else batch.payloads,
+            rejected,
+        )
         if self._unseen:
             self._survey(events)
 
@@ -134,6 +141,8 @@ class Mapper:
             seeds = (self._seed ^ (rank << 44 | ordinal) for ordinal in range(before, before + len(events)))
         elif not self._fields.id:
             seeds = (digest(position.encode(), self._seed) for position in order_ids)
+        if self._added:  # a repeat may come in another envelope, or find no decision left to join
+            events = [{key: value for key, value in event.items() if key not in self._added} for event in events]
         # Sorted keys make the same content the same bytes, however its producer spelled it. It includes id and time.
         dumps, sort, seed = orjson.dumps, orjson.OPT_SORT_KEYS, self._seed
         return [

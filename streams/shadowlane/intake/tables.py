@@ -136,7 +136,7 @@ def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
                 target = target.setdefault(parent, {})
             target[key] = event.pop(name)
         # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
-        return bytes(memoryview(orjson.dumps(event, _json_default, orjson.OPT_NON_STR_KEYS)))
+        return bytes(memoryview(orjson.dumps(event, json_default, orjson.OPT_NON_STR_KEYS)))
 
     return to_json
 
@@ -148,7 +148,7 @@ def _json_values(array: pa.Array) -> list[Any]:
     return values
 
 
-def _json_default(value: Any) -> Any:
+def json_default(value: Any) -> Any:
     match value:
         case Decimal():
             return int(value) if value == value.to_integral() and abs(value) < 2**63 else float(value)

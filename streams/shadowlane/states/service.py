@@ -14,7 +14,7 @@ from shadowlane.config.state import StateSource
 from shadowlane.intake.paths import value_at
 from shadowlane.intake.times import TimeReader
 from shadowlane.states.record import History, Traffic
-from shadowlane.transport.http import HttpError, Poster
+from shadowlane.transport.http import Endpoint, HttpError
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _Reply = dict[str, _Entry | str]
 class StateService:
     def __init__(self, entity: str, config: StateSource, times: TimeReader, traffic: Traffic) -> None:
         self._entity, self._config, self._times, self._traffic = entity, config, times, traffic
-        self._poster = Poster(str(config.url), config.headers)
+        self._endpoint = Endpoint(str(config.url), config.headers)
         self._caches: dict[_Fields, TLRUCache[str, _Entry]] = {}
         self._asking: dict[tuple[_Fields, str], asyncio.Task[_Reply]] = {}
         self._tasks: set[asyncio.Task[_Reply]] = set()
@@ -70,7 +70,7 @@ class StateService:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
-        await self._poster.aclose()
+        await self._endpoint.aclose()
 
     def _groups(self, fields: Sequence[str]) -> dict[_Fields, float]:
         ttl_of = self._config.ttl_of
@@ -116,7 +116,7 @@ class StateService:
         self._traffic.requested += len(ids)
         try:
             async with asyncio.timeout(self._config.timeout):
-                records = await self._poster.ask(
+                records = await self._endpoint.ask(
                     {"entity": self._entity, "ids": ids, "fields": fields}, _MAX_REPLY_BYTES
                 )
         except TimeoutError:

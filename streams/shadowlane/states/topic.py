@@ -11,14 +11,16 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from cachetools import LRUCache
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.config.state import StateSource
+from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import value_at
 from shadowlane.intake.times import TimeReader
 from shadowlane.states.record import History, Source, Traffic, Version
 from shadowlane.transport.consumer import new_consumer
-from shadowlane.transport.source import require_topic
+from shadowlane.transport.patience import patiently
+from shadowlane.transport.source import registry_of, require_topic
 from shadowlane.transport.topics import kafka_errors, started
 
 log = logging.getLogger(__name__)
@@ -42,8 +44,9 @@ class StateTopic:
     async def open(self) -> None:
         """Returns once the topic has been read to its end."""
         kafka, topic = self._kafka, str(self._config.topic)
-        partitions = [TopicPartition(topic, number) for number in range(await require_topic(kafka, topic))]
+        partitions = await require_topic(kafka, topic)
         self._consumer = await self._stack.enter_async_context(started(new_consumer(kafka, None), kafka))
+        self._registry = await self._stack.enter_async_context(registry_of(kafka))
         self._consumer.assign(partitions)
         with kafka_errors(kafka):
             ends = await self._consumer.end_offsets(partitions)
@@ -105,19 +108,22 @@ class StateTopic:
 
     async def _read(self) -> None:
         for records in (await self._consumer.getmany(timeout_ms=200, max_records=2000)).values():
-            for record in records:
-                self._take(record)
+            values = [record.value or b"null" for record in records]
+            if self._registry:
+                values = list((await patiently(self._registry.decode, Batch(values, (), ()))).payloads)
+            for record, value in zip(records, values, strict=True):
+                self._take(record, value)
         self._positions = {partition: await self._consumer.position(partition) for partition in self._positions}
         async with self._moved:
             self._moved.notify_all()
         await asyncio.sleep(0)
 
-    def _take(self, message: Any) -> None:
+    def _take(self, message: Any, value: bytes) -> None:
         """A tombstone, or a record that cannot be read, leaves the entity without a state from then on."""
-        record, value = None, b"null"
         try:
-            record, value = orjson.loads(message.value or value), message.value or value
+            record = orjson.loads(value)
         except orjson.JSONDecodeError:
+            record, value = None, b"null"
             log.warning("%s holds records that are not JSON; their entities' states are unknown", message.topic)
         named = self._config.id and as_label(value_at(record, self._config.id))
         entity_id = named or (message.key or b"").decode(errors="replace")

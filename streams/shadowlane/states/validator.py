@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from shadowlane.config.kafka import Kafka
 from shadowlane.config.scenario import Scenario
-from shadowlane.config.service import Kafka
 from shadowlane.contracts.findings import Finding, Found
 from shadowlane.intake.paths import Event
 from shadowlane.intake.times import TimeReader
@@ -72,7 +72,7 @@ class Validator:
             if config.topic and self._kafka:
                 from shadowlane.states.topic import StateTopic
 
-                topic = StateTopic(self._kafka, config, times, traffic, self._sources.get(entity))
+                topic = StateTopic(self._kafka.production, config, times, traffic, self._sources.get(entity))
                 self._sources[entity] = self.topics[entity] = topic
                 await topic.open()
 

@@ -112,7 +112,8 @@ def mode_changes(scope: Scope) -> list[Row]:
 
 def totals(scope: Scope) -> Row:
     return scope.rows(
-        f"""SELECT sum(t.evaluated) AS evaluated, sum(t.skipped) AS skipped, sum(duplicate) AS duplicates,
+        f"""SELECT sum(t.evaluated) AS evaluated, sum(t.skipped + t.shed) AS skipped,
+                   sum(t.shed) AS shed, sum(orphan) AS orphans, sum(t.lost) AS lost, sum(duplicate) AS duplicates,
                    sum(t.rejected) AS rejected, evaluated + skipped + duplicates + rejected AS read
             FROM tally_rows AS t FINAL WHERE {OF_SCENARIO}"""
     )[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import clickhouse_connect
 import pyarrow as pa
@@ -58,6 +58,7 @@ class Store:
                     "username": unquote(url.username or "default"),
                     "password": unquote(url.password or ""),
                     "database": unquote(url.path.strip("/")) or "default",
+                    "ca_cert": next(iter(parse_qs(url.query).get("ca", ())), None),
                     "autogenerate_session_id": False,  # a session allows one query at a time
                 }
             self._client = self.connect(_SETTINGS)

@@ -25,17 +25,24 @@ def open_store(config: Config, command: str, socket: str | None = None) -> Store
     return store
 
 
+def replicated(statement: str) -> str:
+    """A Replicated database takes each statement to every replica, but only a Replicated table takes its rows there."""
+    return statement.replace("ENGINE = ReplacingMergeTree", "ENGINE = ReplicatedReplacingMergeTree")
+
+
 def migrate(store: Store, scripts: Iterable[Traversable]) -> None:
     known = {int(script.name.partition("_")[0]): script for script in scripts}
+    engines = store.rows("SELECT engine FROM system.databases WHERE name = currentDatabase()")
+    adapt = replicated if engines == [{"engine": "Replicated"}] else str
     if not store.rows("EXISTS TABLE migrations")[0]["result"]:
-        store.execute(_LEDGER)
+        store.execute(adapt(_LEDGER))
     applied = {row["number"] for row in store.rows("SELECT number FROM migrations")}
     if newer := applied - known.keys():
         raise ShadowlaneError(f"{store.name} was written by a newer Shadowlane (migration {max(newer)}); upgrade")
     for number in sorted(known.keys() - applied):
         script = known[number]
         for statement in filter(str.strip, script.read_text(encoding="utf-8").split(";\n")):
-            store.execute(statement)
+            store.execute(adapt(statement))
         store.execute(
             "INSERT INTO migrations (number, name) SELECT {number:UInt32}, {name:String}",
             number=number,

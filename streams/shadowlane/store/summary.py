@@ -16,6 +16,7 @@ SELECT
     countIf(d.compared) AS compared,
     countIf(d.diverged) AS diverged,
     diverged / nullIf(compared, 0) AS divergence_rate,
+    countIf(production IS NULL) AS without_production,
     avg(entropy) AS mean_entropy,
     countIf(near_tie) AS near_ties,
     CAST((
@@ -90,11 +91,12 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
     def rows(sql: str, **more: str) -> list[dict[str, Any]]:
         return store.rows(sql, run=run, scenario=scenario, **more)
 
-    figures = rows(f"SELECT {', '.join(_FATES)} FROM totals WHERE {_OF_RUN}")[0] | rows(_DECISIONS)[0]
+    figures = rows(f"SELECT {', '.join(_FATES)}, orphans FROM totals WHERE {_OF_RUN}")[0] | rows(_DECISIONS)[0]
     for end in ("first_time", "last_time"):
         figures[end] = figures[end] and as_iso(figures[end])
     found = any(figures["rule_breaches"].values()) or any(figures[key] for key in _FOUND)
     return figures | {
+        "coverage": figures["compared"] / (figures["evaluated"] + figures["orphans"] or 1),
         "findings": rows(_FINDINGS) if found else [],
         "alerts": rows(_ALERTS),
         "mode_changes": rows(_MODE_CHANGES),

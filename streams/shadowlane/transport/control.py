@@ -7,7 +7,7 @@ from typing import Any
 from aiokafka import TopicPartition
 from pydantic import TypeAdapter
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.transport.consumer import new_consumer
 from shadowlane.transport.messages import Message
 from shadowlane.transport.topics import Topic, kafka_errors, started

@@ -1,4 +1,4 @@
-"""POSTs JSON to an address that the config names: an agent, a state service or a webhook."""
+"""JSON to and from an address that the config names: an agent, a state service, a registry or a webhook."""
 
 import re
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ import aiohttp
 import orjson
 
 from shadowlane.agents.protocol import ErrorKind
+from shadowlane.config.kafka import Tls
 from shadowlane.config.names import Headers, revealed
 
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "shadowlane"}
@@ -24,14 +25,14 @@ class HttpError(Exception):
         self.retry_after = float(retry_after) if re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", retry_after) else None
 
 
-class Poster:
+class Endpoint:
     """It follows no redirect, keeps no cookie and sets no deadline."""
 
-    def __init__(self, url: str, headers: Headers, **more: str) -> None:
+    def __init__(self, url: str, headers: Headers, tls: Tls | None = None, shadow: bool = False) -> None:
         self._url = url
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE),
-            headers=revealed(headers) | _HEADERS | more,
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE, ssl=tls.context if tls else True),
+            headers=revealed(headers) | _HEADERS | ({"X-Shadowlane": "shadow"} if shadow else {}),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
@@ -41,9 +42,12 @@ class Poster:
 
     async def tell(self, body: Any, limit: int = 0, headers: Mapping[str, str] | None = None) -> bytearray:
         """The reply's first bytes: more than `limit` of them if it has more."""
+        return await self._request("POST", "", limit, data=orjson.dumps(body), headers=headers)
+
+    async def _request(self, method: str, path: str, limit: int, **more: Any) -> bytearray:
         text = bytearray()
         try:
-            request = self._session.post(self._url, data=orjson.dumps(body), headers=headers, allow_redirects=False)
+            request = self._session.request(method, self._url + path, allow_redirects=False, **more)
             async with request as response:
                 while len(text) <= limit and (piece := await response.content.readany()):
                     text += piece
@@ -62,9 +66,17 @@ class Poster:
 
     async def ask(self, body: Any, limit: int, headers: Mapping[str, str] | None = None) -> Any:
         """The reply, which must be JSON of at most `limit` bytes."""
-        if len(text := await self.tell(body, limit, headers)) > limit:
-            raise HttpError(ErrorKind.MALFORMED, f"the answer is over the limit of {limit >> 20} MiB")
-        try:
-            return orjson.loads(text)
-        except orjson.JSONDecodeError:
-            raise HttpError(ErrorKind.MALFORMED, "the answer is not JSON", text) from None
+        return _parsed(await self.tell(body, limit, headers), limit)
+
+    async def get(self, path: str, limit: int) -> Any:
+        """From beneath the address, within ten seconds."""
+        return _parsed(await self._request("GET", path, limit, timeout=aiohttp.ClientTimeout(10)), limit)
+
+
+def _parsed(text: bytearray, limit: int) -> Any:
+    if len(text) > limit:
+        raise HttpError(ErrorKind.MALFORMED, f"the answer is over the limit of {limit >> 20} MiB")
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise HttpError(ErrorKind.MALFORMED, "the answer is not JSON", text) from None

@@ -10,7 +10,8 @@ import orjson
 import pyarrow as pa
 
 from shadowlane.errors import ShadowlaneError
-from shadowlane.evaluation.chunk import Chunk, Fate
+from shadowlane.evaluation.chunk import Chunk
+from shadowlane.intake.batch import Fate
 
 FORMAT = 1
 MAX_BYTES = 512 << 10

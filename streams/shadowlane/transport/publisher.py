@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
 import pyarrow as pa
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.transport.messages import pack_rows
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.topics import Topic, connection, kafka_errors, started
@@ -38,15 +39,22 @@ class Publisher:
 
     async def send_each(self, topic: Topic, scenario: str, messages: Iterable[tuple[str, bytes]]) -> None:
         """Many small messages, each with its own key and with the scenario in a header."""
-        listed, name, headers = list(messages), topic.named(self._kafka), [("scenario", scenario.encode())]
+        name, headers = topic.named(self._kafka), [("scenario", scenario.encode())]
+        await self._send_all([(name, value, key.encode(), None, None, headers) for key, value in messages])
 
-        async def attempt() -> None:
+    async def send_to(self, messages: Iterable[tuple[TopicPartition, tuple[str, bytes], bytes]]) -> list[int]:
+        """Takes each one's partition, header and value, and returns their offsets."""
+        return await self._send_all(
+            [(to.topic, value, None, to.partition, None, [header]) for to, header, value in messages]
+        )
+
+    async def _send_all(self, messages: list[tuple[Any, ...]]) -> list[int]:
+        async def attempt() -> list[int]:
             with kafka_errors(self._kafka):
-                sent = [await self._producer.send(name, value, key.encode(), headers=headers) for key, value in listed]
-                for acknowledged in sent:
-                    await acknowledged
+                sent = [await self._producer.send(*each) for each in messages]
+                return [(await acknowledged).offset for acknowledged in sent]
 
-        await patiently(attempt)
+        return await patiently(attempt)
 
     async def _send(self, topic: Topic, scenario: str, message: bytes) -> None:
         with kafka_errors(self._kafka):

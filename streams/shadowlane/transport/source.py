@@ -1,32 +1,33 @@
 """A production topic as batches. We only read it, under a group of our own."""
 
-import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
-from aiokafka import ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import IllegalStateError
+from aiokafka import TopicPartition
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
 from shadowlane.errors import UnavailableError
-from shadowlane.intake.batch import TRACEPARENT, Batch
-from shadowlane.transport.consumer import commit, new_consumer
+from shadowlane.intake.batch import TRACEPARENT, Batch, Fate
+from shadowlane.transport.consumer import new_consumer
+from shadowlane.transport.group import Member, Progress, lane_of
+from shadowlane.transport.patience import patiently
 from shadowlane.transport.topics import kafka_errors, partition_counts, started
 
+if TYPE_CHECKING:
+    from shadowlane.transport.registry import SchemaRegistry
 
-def lane_of(partition: TopicPartition) -> str:
-    return f"{partition.topic}/{partition.partition}"
 
-
-def as_batch(fetched: Mapping[TopicPartition, Sequence[Any]]) -> Batch:
+def as_batch(fetched: Mapping[TopicPartition, Sequence[Any]], shed_before: float = 0) -> Batch:
     records = [record for records in fetched.values() for record in records]
     sources: list[str] = []
     for partition, of_partition in fetched.items():
         sources += [lane_of(partition)] * len(of_partition)
-    payloads = [record.value for record in records]
-    tombstones = [i for i, payload in enumerate(payloads) if payload is None] if not all(payloads) else []
-    for i in tombstones:
+    payloads, logged = [record.value for record in records], [record.timestamp or 0 for record in records]
+    unasked = {i: Fate.SHED for i, at in enumerate(logged) if 0 < at < shed_before} if shed_before else {}
+    unasked |= {i: Fate.SKIPPED for i, payload in enumerate(payloads) if payload is None} if not all(payloads) else {}
+    for i in unasked:
         payloads[i] = b"{}"
     traceparents = {
         i: parent
@@ -34,91 +35,69 @@ def as_batch(fetched: Mapping[TopicPartition, Sequence[Any]]) -> Batch:
         for name, value in record.headers
         if name == "traceparent" and value and TRACEPARENT.fullmatch(parent := value.decode("latin-1"))
     }
-    offsets = [record.offset for record in records]
-    return Batch(
-        payloads,
-        sources,
-        offsets,
-        traceparents=traceparents,
-        skipped=tombstones,
-        logged=[record.timestamp or 0 for record in records],
-    )
+    return Batch(payloads, sources, [record.offset for record in records], {}, unasked, traceparents, logged)
 
 
-async def require_topic(kafka: Kafka, topic: str) -> int:
-    """The topic's partitions."""
+async def require_topic(kafka: Kafka, topic: str) -> list[TopicPartition]:
     counts = await partition_counts(kafka)
     if topic not in counts:
         others = sorted(name for name in counts if not name.startswith(("__", f"{kafka.prefix}.")))
-        raise UnavailableError(f"Kafka has no topic {topic!r} (it has: {', '.join(others[:20]) or 'none'})")
-    return counts[topic]
+        have = ", ".join(others[:20]) or "none"
+        raise UnavailableError(f"Kafka has no topic {topic!r} that we may read (it has: {have})")
+    return [TopicPartition(topic, number) for number in range(counts[topic])]
+
+
+@asynccontextmanager
+async def registry_of(kafka: Kafka) -> AsyncIterator["SchemaRegistry | None"]:
+    async with AsyncExitStack() as stack:
+        if kafka.schema_registry:
+            from shadowlane.transport.registry import SchemaRegistry  # slow to import
+
+            yield await stack.enter_async_context(aclosing(SchemaRegistry(kafka.schema_registry)))
+        else:
+            yield None
 
 
 async def peek(kafka: Kafka, topic: str, count: int) -> Batch:
     """Some of a topic's newest events, read with no group, so that nothing is committed."""
-    partitions = [TopicPartition(topic, number) for number in range(await require_topic(kafka, topic))]
-    async with started(new_consumer(kafka, None), kafka) as consumer:
+    partitions = await require_topic(kafka := kafka.production, topic)
+    async with started(new_consumer(kafka, None), kafka) as consumer, registry_of(kafka) as registry:
         with kafka_errors(kafka):
             consumer.assign(partitions)
             firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
             for partition in partitions:
                 consumer.seek(partition, max(firsts[partition], ends[partition] - count))
-            return as_batch(await consumer.getmany(timeout_ms=5000, max_records=count) if firsts != ends else {})
+            batch = as_batch(await consumer.getmany(timeout_ms=5000, max_records=count) if firsts != ends else {})
+        return await registry.decode(batch) if registry else batch
 
 
-class TopicSource(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, consumer: Any, topic: str, from_end: bool) -> None:
-        self._consumer, self._topic, self._from_end = consumer, topic, from_end
-        self._placed = asyncio.Event()
+class TopicSource:
+    def __init__(self, member: Member, registry: "SchemaRegistry | None", shed: float | None) -> None:
+        self.member, self._registry, self._shed = member, registry, shed
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, kafka: Kafka, scenario: str, topic: str, from_end: bool) -> AsyncIterator["TopicSource"]:
+    async def open(
+        cls, kafka: Kafka, group: str, topics: Sequence[str], from_end: bool, shed: float | None
+    ) -> AsyncIterator["TopicSource"]:
         """Returns once the group has placed this consumer, so no event from then on is missed."""
-        consumer = new_consumer(kafka, f"mirror.{scenario}")
-        source = cls(consumer, topic, from_end)
-        consumer.subscribe([topic], listener=source)
-        async with started(consumer, kafka):
-            await source._placed.wait()
-            yield source
+        kafka = kafka.production
+        partitions = [each for topic in topics for each in await patiently(require_topic, kafka, topic)]
+        async with registry_of(kafka) as registry, Member.joined(kafka, group, partitions, from_end) as member:
+            yield cls(member, registry, shed)
 
-    async def read(self, limit: int, wait: float) -> tuple[Batch, dict[TopicPartition, int]]:
-        """Up to `limit` events, and the offsets to commit once their decisions are acknowledged."""
-        fetched = await self._consumer.getmany(timeout_ms=int(wait * 1000), max_records=limit)
-        return as_batch(fetched), {partition: records[-1].offset + 1 for partition, records in fetched.items()}
+    async def read(self, limit: int, wait: float) -> tuple[Batch, dict[TopicPartition, Any]]:
+        """Up to `limit` events, and what to commit once their decisions are acknowledged."""
+        fetched = await self.member.fetch(limit, wait)
+        batch = as_batch(fetched, (time.time() - self._shed) * 1000 if self._shed else 0)
+        offsets = {partition: records[-1].offset + 1 for partition, records in fetched.items()}
+        return await patiently(self._registry.decode, batch) if self._registry else batch, offsets
 
-    async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
-        await commit(self._consumer, offsets)
+    async def commit(self, offsets: Mapping[TopicPartition, Any]) -> None:
+        await self.member.commit(offsets)
 
-    async def progress(self) -> tuple[list[str], list[str], list[str], int]:
-        """All lanes; those of ours that are read to the end; all of ours; and our lag."""
-        caught_up, lag = [], 0
-        for partition in self._consumer.assignment():
-            # A rebalance may take the partition away between any two of these calls.
-            with suppress(IllegalStateError, AssertionError):
-                end = self._consumer.last_stable_offset(partition)
-                if end is not None:
-                    behind = max(end - await self._consumer.position(partition), 0)
-                    lag += behind
-                    if not behind:
-                        caught_up.append(lane_of(partition))
-        return list(map(lane_of, self._partitions())), caught_up, list(map(lane_of, self._consumer.assignment())), lag
+    async def progress(self) -> Progress:
+        return await self.member.progress()
 
-    def on_partitions_revoked(self, revoked: Sequence[TopicPartition]) -> None:
-        """Work in flight is still published. The next owner may repeat it, and the monitor drops the repeat."""
-
-    async def on_partitions_assigned(self, assigned: Sequence[TopicPartition]) -> None:
-        # A new group starts at the end once, and commits that. Later, a partition with no offset is a new one.
-        if self._from_end and not self._placed.is_set() and assigned:
-            committed = await asyncio.gather(*map(self._consumer.committed, assigned))
-            if all(offset is None for offset in committed):
-                ends = await self._consumer.end_offsets(list(assigned))
-                for partition, offset in ends.items():
-                    self._consumer.seek(partition, offset)
-                await self.commit(ends)
-        self._placed.set()
-
-    def _partitions(self) -> list[TopicPartition]:
-        return [
-            TopicPartition(self._topic, number) for number in self._consumer.partitions_for_topic(self._topic) or ()
-        ]
+    def members(self) -> list[Member]:
+        return [self.member]

@@ -1,18 +1,19 @@
 """Our topics, and questions to the cluster."""
 
+import asyncio
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from enum import StrEnum
 from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
-from shadowlane.config.service import Kafka
+from shadowlane.config.kafka import Kafka
+from shadowlane.config.names import parse_address
 from shadowlane.errors import ShadowlaneError, UnavailableError
-
-SESSION_MS = 10_000
-"""How long the partitions of a worker that died stay unread."""
 
 
 class Topic(StrEnum):
@@ -37,7 +38,12 @@ class Topic(StrEnum):
 
 def connection(kafka: Kafka) -> dict[str, Any]:
     """The arguments that every client of ours shares."""
-    return {"bootstrap_servers": kafka.brokers, "client_id": kafka.prefix}
+    protocol = "SASL_" * bool(kafka.sasl) + ("SSL" if kafka.tls else "PLAINTEXT")
+    arguments = {"bootstrap_servers": kafka.brokers, "client_id": kafka.prefix, "security_protocol": protocol}
+    if sasl := kafka.sasl:
+        arguments |= {"sasl_mechanism": sasl.mechanism, "sasl_plain_username": sasl.username}
+        arguments["sasl_plain_password"] = sasl.password.get_secret_value()
+    return arguments | {"ssl_context": kafka.tls and kafka.tls.context}
 
 
 @contextmanager
@@ -55,11 +61,30 @@ def kafka_errors(kafka: Kafka) -> Iterator[None]:
 async def started(client: Any, kafka: Kafka) -> AsyncIterator[Any]:
     """Runs an aiokafka consumer, producer or admin client."""
     try:
-        with kafka_errors(kafka):
-            await client.start()
+        try:
+            with kafka_errors(kafka):
+                await client.start()
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}: {await _refusal(kafka)}") from None
         yield client
     finally:
         await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+
+
+async def _refusal(kafka: Kafka) -> str:
+    """Why a connection fails. The client only logs that."""
+    arguments = connection(kafka)
+    try:
+        async with asyncio.timeout(5):
+            (await create_conn(*parse_address(arguments.pop("bootstrap_servers")[0]), **arguments)).close()
+    except ssl.SSLError as error:
+        return f"TLS failed ({getattr(error, 'verify_message', error.reason)}); check `tls`"
+    except ConnectionRefusedError:
+        return "nothing listens there"
+    except (OSError, KafkaError) as error:
+        if "SASL" in type(error).__name__.upper() or "Authentication" in str(error):
+            return "it refuses the user, the password or the mechanism under `sasl`"
+    return "check the address, and whether it needs `tls` or `sasl`"
 
 
 async def partition_counts(kafka: Kafka) -> dict[str, int]:

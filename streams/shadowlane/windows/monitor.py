@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shadowlane.evaluation.chunk import Fate, count_fates
+from shadowlane.evaluation.chunk import count_fates
+from shadowlane.intake.batch import Fate
 from shadowlane.windows.keys import Keys, SavedKeys
 from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, codes, milliseconds, tally
 
@@ -42,6 +43,9 @@ class Mark:
     sender: str = ""
     sent: float = 0.0
     """On the sender's monotonic clock. With `sender`, this makes the mark a heartbeat for the monitor to echo."""
+    lost: int = 0
+    held: dict[str, int] = field(default_factory=dict)
+    """For a lane of a join, the event time of what is still waiting in it."""
 
 
 @dataclass(slots=True)
@@ -54,6 +58,7 @@ class _Progress:
     moved_at: dict[str, int | None] = field(default_factory=dict)
     """The first mark after each lane's event time last advanced; None until that mark."""
     idle_at: dict[str, int] = field(default_factory=dict)
+    held: dict[str, int] = field(default_factory=dict)
     closed_until: int = 0
     closed_at_us: int = 0
     fates: list[int] = field(default_factory=lambda: [0] * len(Fate))
@@ -137,7 +142,8 @@ class Monitor:
             else:
                 progress.idle_at.pop(lane, None)
         until = min((progress.idle_at.get(lane) or progress.newest.get(lane, 0) for lane in mark.lanes), default=0)
-        until -= GRACE
+        progress.held = {lane: at for lane, at in progress.held.items() if lane not in mark.own} | mark.held
+        until = min([until, *(at for lane, at in progress.held.items() if lane in mark.lanes)]) - GRACE
         if len(open_rows := self._windows.rows()) > _MAX_OPEN_ROWS:  # a stalled lane must not exhaust our memory
             until = max(until, int(np.median(milliseconds(open_rows["minute"]))) + MINUTE)
         progress.closed_at_us = max(mark.at * 1000, progress.closed_at_us + 1)
@@ -145,7 +151,11 @@ class Monitor:
         # Only as far as windows really closed: history that arrives after a quiet spell is still on time.
         on_time = milliseconds(windows["minute"])[windows["timing"].to_numpy() == Timing.ON_TIME]
         progress.closed_until = int((on_time + MINUTE).max(initial=progress.closed_until))
-        tallies = tally(progress.fates, progress.closed_at_us) if any(progress.fates) else TALLIES.empty_table()
+        tallies = (
+            tally(progress.fates, progress.closed_at_us, mark.lost)
+            if any(progress.fates) or mark.lost
+            else TALLIES.empty_table()
+        )
         progress.fates = [0] * len(Fate)
         return {kind: rows for kind, rows in {"windows": windows, "tallies": tallies}.items() if len(rows)}
 

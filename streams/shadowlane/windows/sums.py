@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shadowlane.contracts.findings import Checks
-from shadowlane.evaluation.chunk import STAMP, TIME, Fate, build_table
+from shadowlane.evaluation.chunk import STAMP, TIME, build_table
+from shadowlane.intake.batch import Fate
 
 MINUTE = 60_000
 
@@ -54,7 +55,7 @@ OPEN = pa.schema(
 )
 """Finer than what is stored, for the baselines."""
 WINDOWS = pa.schema([*_SLICE, ("closed_at", STAMP), *_SUMS])
-TALLIES = pa.schema({"closed_at": STAMP} | {fate.name.lower(): pa.int64() for fate in Fate})
+TALLIES = pa.schema({"closed_at": STAMP} | {fate.name.lower(): pa.int64() for fate in Fate} | {"lost": pa.int64()})
 
 SUMMED_COLUMNS = (
     *("time", "city", "segment", "choice_group", "agent_version"),
@@ -75,8 +76,8 @@ def codes(column: pa.ChunkedArray) -> tuple[npt.NDArray[np.int64], list[str]]:
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
 
 
-def tally(fates: Sequence[int], closed_at_us: int) -> pa.Table:
-    return build_table(TALLIES, 1, dict(zip(TALLIES.names, [closed_at_us, *fates], strict=True)))
+def tally(fates: Sequence[int], closed_at_us: int, lost: int = 0) -> pa.Table:
+    return build_table(TALLIES, 1, dict(zip(TALLIES.names, [closed_at_us, *fates, lost], strict=True)))
 
 
 def by_slice(closed: pa.Table) -> pa.Table:

@@ -1,0 +1,67 @@
+"""Joins files, which may be in any order and larger than memory, by sorting them on disk."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+from shadowlane.config.intake import Join
+from shadowlane.config.scenario import Scenario
+from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.intake.batch import BATCH_BYTES, BATCH_EVENTS, Batch
+from shadowlane.intake.files import EventFiles
+from shadowlane.intake.opening import Opener
+from shadowlane.joining.arrivals import Arrival, Side, Sorter
+from shadowlane.joining.joiner import Joiner, as_batch
+
+
+def events_of(scenario: Scenario, files: EventFiles) -> Iterator[Batch]:
+    """Out of their envelopes, filtered and joined."""
+    if not scenario.join:
+        return map(Opener(scenario).open, files)
+    if not (files.decisions or scenario.join.filter):
+        raise UsageError("the scenario has a `join`; give the files of production's decisions with --join")
+    return joined(scenario, scenario.join, files, files.decisions)
+
+
+def joined(
+    scenario: Scenario, join: Join, orders: Iterable[Batch], decisions: Iterable[Batch] | None
+) -> Iterator[Batch]:
+    """Without files of their own, the decisions are among the orders."""
+    sorter, ready, size = Sorter(scenario, join), list[Arrival](), 0
+    own = (Side.ORDER,) if decisions is not None else (Side.ORDER, Side.DECISION)
+    inputs = ((orders, own), (decisions or (), (Side.DECISION,)))
+    arrivals = (each for batches, sides in inputs for batch in batches for each in sorter.arrivals(batch, sides))
+    for arrival in _paired(_in_order(arrivals), round(join.within * 1000)):
+        ready.append(arrival)
+        if (size := size + len(arrival.payload)) >= BATCH_BYTES or len(ready) == BATCH_EVENTS:
+            yield as_batch(ready, live=False)
+            ready, size = [], 0
+    if ready:
+        yield as_batch(ready, live=False)
+
+
+def _in_order(arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
+    """Those with no time come first."""
+    try:
+        # An empty name is a file that no other process can open, and that goes when this one does.
+        with closing(sqlite3.connect("", check_same_thread=False)) as disk:
+            disk.execute("CREATE TABLE arrivals (side, key, time, payload, source, offset)")
+            for each in arrivals:
+                if each.side == Side.NEITHER:
+                    yield each
+                else:
+                    row = each.side, each.key, each.time or each.logged, each.payload, each.source, each.offset
+                    disk.execute("INSERT INTO arrivals VALUES (?, ?, ?, ?, ?, ?)", row)
+            yield from (Arrival(*row) for row in disk.execute("SELECT * FROM arrivals ORDER BY time, side, payload"))
+    except sqlite3.OperationalError as error:
+        raise ShadowlaneError(
+            f"cannot sort the files for the join: {error}; set TMPDIR to a folder with room"
+        ) from None
+
+
+def _paired(arrivals: Iterator[Arrival], within_ms: int) -> Iterator[Arrival]:
+    joiner = Joiner(within_ms)
+    for serial, arrival in enumerate(arrivals):
+        yield from joiner.expire(arrival.time or 0)
+        yield from joiner.add(serial, arrival, arrival.time or 0)
+    yield from joiner.expire(2**62)

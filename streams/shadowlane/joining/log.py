@@ -1,0 +1,113 @@
+"""One partition of our join topic, and the joiner that it feeds.
+
+What comes out is a function of the log alone. So after a crash the same events come out under the same offsets, and the
+monitor drops those that it has seen.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import cramjam
+import numpy as np
+import orjson
+from cryptography.fernet import Fernet, InvalidToken
+
+from shadowlane.config.intake import Join
+from shadowlane.intake.batch import Cause, Fate, Rejection
+from shadowlane.joining.arrivals import Arrival, Side
+from shadowlane.joining.joiner import Joiner
+
+ARRIVAL, TICK, SNAPSHOT = "arrival", "tick", "snapshot"
+"""The name of each record's one header."""
+_LONGEST_STEP_MS = 3000
+"""Ticks come every second. A longer silence is an outage, which must not use up anyone's wait."""
+_PER_RECORD = 1 << 20
+_UNREADABLE = Rejection(Cause.BAD_JSON, "it was encrypted with another `join.secret`")
+
+Header = tuple[str, bytes]
+
+
+class Codec:
+    def __init__(self, join: Join) -> None:
+        digest = join.secret and hashlib.sha256(join.secret.get_secret_value().encode()).digest()
+        self._cipher = Fernet(base64.urlsafe_b64encode(digest)) if digest else None
+
+    def encode(self, arrival: Arrival) -> tuple[Header, bytes]:
+        each, problem = arrival, arrival.rejection
+        facts = orjson.dumps(
+            [
+                each.side,
+                each.key,
+                each.time,
+                each.source,
+                each.offset,
+                each.logged,
+                each.traceparent,
+                each.fate,
+                problem,
+            ]
+        )
+        value = facts + b"\n" + each.payload
+        return (ARRIVAL, b"sealed" * bool(self._cipher)), self._cipher.encrypt(value) if self._cipher else value
+
+    def decode(self, record: Any) -> Arrival:
+        value = record.value
+        try:
+            if record.headers[0][1]:
+                value = (self._cipher or Fernet(Fernet.generate_key())).decrypt(value)
+        except InvalidToken:
+            return Arrival(Side.NEITHER, "", None, b"{}", "", record.offset, rejection=_UNREADABLE)
+        facts, _, payload = value.partition(b"\n")
+        side, key, time, source, offset, logged, parent, fate, problem = orjson.loads(facts)
+        rejection = problem and Rejection(Cause(problem.pop("cause")), **problem)
+        return Arrival(side, key, time, payload, source, offset, logged, parent, fate and Fate(fate), rejection)
+
+
+class JoinLog:
+    def __init__(self, lane: str, join: Join, snapshot: bytes | None = None) -> None:
+        self._lane, self._codec, self.joiner = lane, Codec(join), Joiner(round(join.within * 1000))
+        saved = orjson.loads(bytes(cramjam.zstd.decompress(snapshot))) if snapshot else {}
+        self._done: int = saved.get("done", -1)
+        self._seen: dict[str, list[int]] = saved.get("seen", {})
+        """For each of production's partitions: the last offset that came through here, and the latest timestamp."""
+        self._waited = set(np.cumsum(saved.get("waiting", []), dtype=np.int64).tolist())
+        self.start = min(self._waited, default=self._done + 1)
+        """Where to read from, to be as the snapshot was."""
+        self._clock, self._logged, self._behind_at = 0, 0, 0
+
+    @property
+    def fed(self) -> bool:
+        """Whether no forwarder has lately said that it is behind."""
+        return self._logged - self._behind_at > _LONGEST_STEP_MS // 2
+
+    def snapshot(self) -> bytes | None:
+        """None while an earlier one is still being restored."""
+        waiting = np.diff(list(self.joiner.waiting), prepend=0).tolist()
+        state = orjson.dumps({"done": self._done, "seen": self._seen, "waiting": waiting})
+        return None if self._waited else bytes(cramjam.zstd.compress(state))
+
+    def take(self, record: Any) -> Iterator[Arrival]:
+        self._clock += min(max(record.timestamp - self._logged, 0), _LONGEST_STEP_MS)
+        self._logged, kind = record.timestamp, record.headers[0][0] if record.headers else ""
+        if record.offset <= self._done:
+            if record.offset in self._waited:
+                self._waited.remove(record.offset)
+                self.joiner.keep(record.offset, self._codec.decode(record), self._clock)
+            return
+        self._done, self._waited = record.offset, set()
+        self._behind_at = self._logged if kind == TICK and record.value else self._behind_at
+        found = list(self.joiner.expire(self._clock))
+        if kind == ARRIVAL and self._is_new(arrival := self._codec.decode(record)):
+            found += self.joiner.add(record.offset, arrival, self._clock)
+        for n, each in enumerate(found):
+            yield replace(each, source=self._lane, offset=record.offset * _PER_RECORD + n)
+
+    def _is_new(self, arrival: Arrival) -> bool:
+        """A forwarder that crashed sends some records again. A passed offset that is newer than all is a new topic."""
+        offset, logged = self._seen.get(arrival.source, (-1, 0))
+        if new := arrival.offset > offset or arrival.logged > logged:
+            self._seen[arrival.source] = [arrival.offset, max(arrival.logged, logged)]
+        return new
