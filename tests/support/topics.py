@@ -12,8 +12,8 @@ from tests.support.project import ROOT, as_lines, free_port
 
 
 @contextmanager
-def local_kafka(folder):
-    port, script = free_port(), ROOT / "deploy/kafka/broker.sh"
+def local_kafka(folder, port=None):
+    port, script = port or free_port(), ROOT / "deploy/kafka/broker.sh"
     environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(folder)}
     subprocess.run([script, "start"], env=environment, check=True)
     try:
@@ -45,13 +45,14 @@ def committed(kafka, group):
     return sum(max(each.offset, 0) for each in offsets.values())
 
 
-def produce(kafka, topic, events, headers=None, **options):
+def produce(kafka, topic, events, headers=None, timestamp_ms=None, **options):
     """Keyed by content, so a repeat lands on its original's partition. None is a tombstone."""
 
     async def main():
         async with AIOKafkaProducer(bootstrap_servers=kafka["brokers"], linger_ms=10, **options) as producer:
             values = [event and as_lines([event]).strip() for event in events]
-            await asyncio.gather(*[await producer.send(topic, v, (v or b"")[:60], headers=headers) for v in values])
+            sent = [await producer.send(topic, v, (v or b"")[:60], None, timestamp_ms, headers) for v in values]
+            await asyncio.gather(*sent)
 
     asyncio.run(main())
 
