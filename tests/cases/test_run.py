@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.project import ROOT, eventually
+from tests.support.project import ROOT, eventually, free_port
 
 AGENT = """
 import collections, json, time, urllib.request
@@ -30,7 +30,7 @@ def decide(event):
     choice = "pool_C" if event.get("fickle") and SEEN[event["fickle"]] == 2 else event.get("wants", "pool_A")
     for name in event.get("calls", ()):
         choice = call(event, name)
-    return {"choice": choice, "calls": [{"name": name} for name in event.get("claims", ())]}
+    return {"choice": choice, "calls": event.get("claims", [])}
 """
 SCENARIO = {
     "fields": {"id": "id", "time": "at", "production": "was"},
@@ -93,6 +93,60 @@ def test_each_kind_of_expectation_passes_or_says_what_is_wrong(project, suite):
     assert failed == {*wrong, "gate"}
 
 
+def test_calls_that_are_only_reported_escape_neither_stubs_nor_the_path(suite):
+    def case(claims, **more):
+        return {"event": {"claims": claims}, "expect": {"path": ["a"]}} | more
+
+    cases = {
+        "unstubbed": case(["a"], stubs=[STUB], expect={"must_call": "a"}),
+        "beside": case([], event={"calls": ["drivers"], "claims": ["x"]}, stubs=[STUB], expect={"path": ["drivers"]}),
+        "no_retry": case(["a", {"name": "refund", "attempt": 2}]),
+        "retry": case(["a", {"name": "a", "attempt": 2}]),
+        "zero": case([{"name": "a", "attempt": 0}]),
+    }
+    assert [each["id"] for each in suite(cases)["cases"] if each["passed"]] == ["retry", "zero"]
+
+
+def test_an_assertion_on_the_clock_needs_a_time(suite):
+    clock = {"expect": {"assert": "local.hour >= 0"}}
+    run = suite({"timed": clock | {"event": {"at": "2027-03-01T00:00:00Z"}}, "timeless": clock})
+    assert [each["passed"] for each in run["cases"]] == [True, False]
+
+
+def test_a_failing_run_freezes_nothing(project, suite):
+    suite({"a": {}, "b": {}}, "--freeze", "base.json", code=0)
+    before, wrong = (project.folder / "base.json").read_text(), {"expect": {"choice": "pool_B"}}
+    suite({"a": {}, "b": wrong}, "--baseline", "base.json", "--freeze", "base.json")
+    suite({"b": wrong}, "--freeze", "base.json")
+    project.run("cases", "run", "cases", "--freeze", "base.json", "--record", code=2)
+    project.configure(SCENARIO | {"agent": {"url": f"http://127.0.0.1:{free_port()}"}})
+    run = suite({"a": {}}, "--freeze", "base.json")
+    assert (run["causes"]["unreachable"], run["gate"]["reasons"][0]) == (3, "the agent was unreachable in 3 attempts")
+    assert (project.folder / "base.json").read_text() == before
+
+
+def test_a_case_cannot_drop_out_of_the_gate(project, suite):
+    suite({"a": {}, "b": {}}, "--freeze", "base.json", code=0)
+    project.run("cases", "run", "cases", "--baseline", "base.json", "--only", "a")
+    assert suite({"a": {}, "_b": {}}, "--baseline", "base.json")["gate"]["gone"] == ["b"]
+    project.write("elsewhere/b.yaml", "event: {}")
+    (project.folder / "cases/linked").symlink_to("../elsewhere")
+    (project.folder / "elsewhere/circle").symlink_to("../cases")
+    assert project.json("cases", "run", "cases", "--baseline", "base.json")["passed"] == 2
+
+
+def test_pytest_collects_what_the_command_does(project, suite):
+    files = {"bom": "\ufeffevent: {}", "x/a": "event: {}", "_off": "event: {}\nexpect: {choice: x}"}
+    files |= {"y/a": "event: {}", "typo": "evnet: {}\nexpect: {}", "typo2": "event: {}\nexpcet: {}"}
+    for name, text in files.items():
+        project.write(f"cases/{name}.yaml", text)
+    project.write("other.json", '{"log": {"event": 1}}')
+    run = project.json("cases", "run", "cases", code=1)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
+    printed = subprocess.run(command, cwd=project.folder, capture_output=True, text=True).stdout
+    assert (run["passed"], run["failed"], "\n2 passed, 3 errors" in printed) == (2, 3, True), printed
+
+
 def test_an_empty_suite_fails(suite):
     assert suite({})["gate"]["reasons"] == ["there are no cases"]
 
@@ -104,14 +158,14 @@ def test_the_gate_compares_shared_cases_with_a_tolerance_and_no_p0_may_fail(suit
             n: {"severity": "p0" if n == "vital" else "p1", "expect": {"assert": str(n not in failing)}} for n in names
         }
 
-    suite(cases({"c0"}, ["gone"]), "--freeze", "frozen.json", code=0)
+    suite(cases({"c0", "gone"}, ["gone"]), "--freeze", "frozen.json", code=0)
     against = "--baseline", "frozen.json", "--repeat", 1
     gate = suite(cases({"c1", "c2", "new"}, ["new"]), *against, code=0)["gate"]
     assert [gate[key] for key in ("better", "worse", "new", "gone")] == [["c0"], ["c1", "c2"], ["new"], ["gone"]]
     assert suite(cases({"c0", "c1", "c2"}), *against)["gate"]["reasons"] == [
         "default p1 fell by 4.0 points; 2 are allowed"
     ]
-    assert suite(cases({"vital"}, ["vital"]), *against)["gate"]["reasons"] == ["1 p0 cases fail"]
+    assert suite(cases({"vital"}, ["vital"]), *against)["gate"]["reasons"] == ["1 p0 case fails"]
     assert suite({"other": {}}, *against)["gate"]["reasons"] == ["no case is in the baseline"]
 
 
@@ -124,7 +178,8 @@ def test_chaos_is_seeded_and_each_failure_is_attributed(suite):
     assert first["causes"]["wrong_decision"] == wrong["attempts"]
     assert min(first["causes"]["tool_failure"], first["causes"]["bad_event"]) > first["causes"]["timeout"] == 0
     tool = next(each for each in first["tools"] if each["name"] == "drivers")
-    assert (0.8 < tool["first_attempt_success"] < 1, tool["p95_ms"] > 500) == (True, True)
+    assert (0.6 < tool["first_attempt_success"] < 1, tool["p95_ms"] > 500) == (True, True)
+    assert tool["calls"] - tool["retries"] == 25 * 3  # the tools round alone
 
 
 @pytest.mark.parametrize(("repeat", "uncontrollable"), [(2, False), (3, True)])

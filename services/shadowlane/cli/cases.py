@@ -8,12 +8,12 @@ from typing import Any
 import orjson
 
 from shadowlane.cases.files import load_cases
-from shadowlane.cases.gate import Baseline, frozen, gate
+from shadowlane.cases.gate import Baseline, counted, frozen, gate
 from shadowlane.cli.modes import Service
 from shadowlane.cli.output import Output, plain_table, printable, write_file
 from shadowlane.config.loader import Document
 from shadowlane.config.service import Config
-from shadowlane.errors import ShadowlaneError
+from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.insight.wording import number, percent
 from shadowlane.runtime.process import run as run_async
 from shadowlane.suite.junit import junit
@@ -35,14 +35,19 @@ class Gating:
 def run_suite(
     config: Config, paths: Sequence[Path], only: Sequence[str], settings: Settings, gating: Gating, output: Output
 ) -> bool:
+    if gating.freeze and gating.record and not gating.baseline:
+        raise UsageError("--freeze alone accepts any result, so --record needs --baseline with it")
     baseline = Document.read(gating.baseline).validate(Baseline, environment=False) if gating.baseline else None
-    cases, problems = load_cases(paths, config)
-    cases = [c for c in cases if not only or not {c.id, c.case.suite, c.case.severity, *c.case.tags}.isdisjoint(only)]
+    found, problems = load_cases(paths, config)
+    cases = [c for c in found if not only or not {c.id, c.case.suite, c.case.severity, *c.case.tags}.isdisjoint(only)]
     run = run_async(run_cases(config, cases, problems, settings))
-    if gating.freeze and cases and not problems:
+    if gating.freeze and not baseline:
+        baseline = Baseline.model_validate(frozen(run))
+    run["gate"] = gate(run, baseline, gating.tolerances, {each.id for each in found})
+    if gating.freeze and run["gate"]["ok"]:
         write_file(gating.freeze, orjson.dumps(frozen(run), option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode())
-        baseline = baseline or Baseline.model_validate(frozen(run))
-    run["gate"] = gate(run, baseline, gating.tolerances)
+    elif gating.freeze:
+        run["gate"]["reasons"].append(f"so {gating.freeze} is not written")
     if gating.junit:
         write_file(gating.junit, junit(run))
     output.either(run, _describe(run))
@@ -79,9 +84,9 @@ def _describe(run: dict[str, Any]) -> str:
     changes = [(word, verdict[word]) for word in ("better", "worse", "new", "gone") if verdict[word]]
     lines = [f"{word.capitalize()} ({len(ids)}): {printable(', '.join(ids[:_LISTED]))}" for word, ids in changes]
     if causes := [f"{count:,} {cause.replace('_', ' ')}" for cause, count in run["causes"].items() if count]:
-        lines.append(f"Of {run['attempts']:,} attempts: {', '.join(causes)}.")
+        lines.append(f"Of {counted(run['attempts'], 'attempt')}: {', '.join(causes)}.")
     if unknown := sum(bool(case["unknown"]) for case in run["cases"]):
-        lines.append(f"In {unknown:,} cases a contract was unknown, and so not checked.")
+        lines.append(f"In {counted(unknown, 'case')} a contract was unknown, and so not checked.")
     lines.append(
         f"{run['passed']:,} passed, {run['failed']:,} failed; {percent(run['consistency'])} chose the same every time."
     )

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ import pytest
 
 _RESULTS = pytest.StashKey[dict[Path, Any]]()
 _CONFIGS = pytest.StashKey[dict[Path, Any]]()
+_CASES = pytest.StashKey[dict[Path, Any]]()
+_KEYS = ("event", "expect")
+"""Either marks a case, so that one with the other mistyped is reported."""
+_MENTION = re.compile(rf"""(?m)(^|[\ufeff"']|[{{,]\s*)({"|".join(_KEYS)})["']?\s*:""")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,37 +25,55 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
     """A file named *.case.yaml, or one under a config that has a case's keys."""
-    if file_path.suffix not in (".yaml", ".yml", ".json"):
+    if file_path.suffix.lower() not in (".yaml", ".yml", ".json"):
         return None
     above = (folder / "shadowlane.yaml" for folder in file_path.parents)
     config = parent.config.getoption("shadowlane_config") or next(filter(Path.exists, above), None)
-    if ".case." not in file_path.name:
-        text = file_path.read_bytes() if config and file_path.stat().st_size < 2 << 20 else b""
-        if not all(re.search(rb'(?m)^%s:|"%s"\s*:' % (key, key), text) for key in (b"event", b"(?:expect|scenario)")):
-            return None
+    if ".case." not in file_path.name and not (config and _has_case_keys(file_path)):
+        return None
+    from shadowlane.cases.files import is_case_name, is_passed_over
+
+    unnamed = takewhile(lambda path: not parent.session.isinitpath(path), (file_path, *file_path.parents))
+    if not is_case_name(file_path) or any(map(is_passed_over, unnamed)):
+        return None
     file = CaseFile.from_parent(parent, path=file_path)
     file.config_path = config
     return file
+
+
+def _has_case_keys(path: Path) -> bool:
+    if path.stat().st_size > 2 << 20 or not _MENTION.search(path.read_text("utf-8", "replace")):
+        return False
+    from shadowlane.config.loader import Document
+    from shadowlane.errors import UsageError
+
+    try:
+        data = Document.read(path).data
+    except UsageError:
+        return True  # collecting it reports the mistake
+    return isinstance(data, dict) and any(key in data for key in _KEYS)
 
 
 class CaseFile(pytest.File):
     config_path: Path | None
 
     def collect(self) -> Iterator[pytest.Item]:
-        from shadowlane.cases.files import load_case
+        from shadowlane.cases.files import enrol, load_case
         from shadowlane.config.service import Config
         from shadowlane.errors import UsageError
 
         if not self.config_path:
             raise self.CollectError(f"{self.path}: there is no shadowlane.yaml above it; give --shadowlane-config")
         configs = self.config.stash.setdefault(_CONFIGS, {})
+        cases = self.config.stash.setdefault(_CASES, {}).setdefault(self.config_path, {})
         try:
             if self.config_path not in configs:
                 configs[self.config_path] = Config.load(self.config_path)
-            loaded = load_case(self.path, configs[self.config_path])
+            if loaded := load_case(self.path, configs[self.config_path]):
+                enrol(cases, loaded)
         except UsageError as error:
             raise self.CollectError(str(error)) from None
-        if loaded:
+        if loaded and cases[loaded.id].path == self.path:  # and not a link to one already collected
             item = CaseItem.from_parent(self, name=loaded.id)
             item.loaded, item.settings = loaded, configs[self.config_path]
             item.extra_keyword_matches.update([loaded.case.suite, loaded.case.severity, *loaded.case.tags])

@@ -18,6 +18,7 @@ from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.config.service import Config
 from shadowlane.contracts.snapshot import Snapshot
 from shadowlane.errors import UsageError
+from shadowlane.expressions.nodes import LOCAL, names
 from shadowlane.intake.paths import is_within, with_value
 from shadowlane.trial.trial import Trial
 
@@ -102,13 +103,15 @@ class _Runner:
         return scenario.model_copy(update=changes)
 
     def _attempt(self, loaded: Loaded, turn: str) -> Attempt:
-        attempt, seed = Attempt(loaded.case.event), f"{self._settings.chaos} {loaded.id} {turn}"
+        attempt = Attempt(loaded.case.event, measured=turn.startswith("turn"))
+        seed = f"{self._settings.chaos} {loaded.id} {turn}"
         if turn.startswith("spoiled"):
             attempt.event, attempt.spoiled = spoiled(
                 attempt.event, seed, lambda p: any(is_within(p, o) for o in self._ours)
             )
         if self._server and _has_stubs(loaded, self._scenario):
-            faults = seed if self._settings.chaos is not None and turn.startswith("turn") else None
+            faults = seed if self._settings.chaos is not None and attempt.measured else None
+            attempt.served = []
             address = self._server.address(loaded.case.stubs or (), attempt.served, faults)
             attempt.event = with_value(attempt.event, self._scenario.agent.tools_field, address)
         return attempt
@@ -123,10 +126,12 @@ class _Runner:
             for _, attempt in pinned:
                 attempt.decision = str(error)
             return
-        timeless = {_TIME: int(time.time())} if not (snapshot and snapshot.reads_clock()) else {}
-        payloads = [
-            orjson.dumps(each.event | timeless | {_CHOICE: loaded.case.expect.choice}) for loaded, each in pinned
-        ]
+        timed, now = bool(snapshot and snapshot.reads_clock()), {_TIME: int(time.time())}
+        payloads = []
+        for loaded, attempt in pinned:
+            expect = loaded.case.expect
+            unread = now if not timed and LOCAL.keys().isdisjoint(names(*expect.assertions)) else {}
+            payloads.append(orjson.dumps(attempt.event | unread | {_CHOICE: expect.choice}))
         for (_, attempt), outcome in zip(
             pinned, await trial.evaluate(trial.evaluator(snapshot), payloads), strict=True
         ):

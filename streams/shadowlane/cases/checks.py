@@ -1,7 +1,7 @@
 """Holds one attempt at a case to what the case expects."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from itertools import zip_longest
@@ -20,8 +20,10 @@ from shadowlane.intake.paths import Event, value_at
 
 class Blame(StrEnum):
     TIMEOUT = "timeout"
+    UNREACHABLE = "unreachable"
     TOOL = "tool_failure"
     BAD_EVENT = "bad_event"
+    AGENT_ERROR = "agent_error"
     DECISION = "wrong_decision"
     """On good data."""
 
@@ -33,7 +35,7 @@ class Call:
     ms: float | None = None
     attempt: int = 1
     stubbed: bool = True
-    """False for a request that no stub matched."""
+    """False for a call that the case's stubs do not allow."""
 
 
 @dataclass(slots=True)
@@ -41,8 +43,10 @@ class Attempt:
     event: Event
     spoiled: str = ""
     """What chaos did to the event."""
-    served: list[Call] = field(default_factory=list)
-    """The stub's own record."""
+    measured: bool = True
+    """Whether its calls count in the tools' figures."""
+    served: list[Call] | None = None
+    """The stubs' own record, if it has stubs."""
     decision: dict[str, Any] | str = ""
     """As evaluated; or why it could not be."""
     answer: Any = None
@@ -88,7 +92,7 @@ class Examiner:
             decision["choice"],
             list(dict.fromkeys(problems)),
             blame,
-            calls,
+            calls if attempt.measured else [],
             unknown,
             decision["agent_version"],
             bool(attempt.spoiled),
@@ -103,11 +107,9 @@ class Examiner:
                 yield f"{path} is {as_json(value_at(decision['choice'], path))}, not {as_json(wanted)}"
         yield from (f"it never called {name}" for name in expect.must_call if name not in names)
         if expect.path is not None:
-            seen = (
-                attempt.served if attempt.served and {s.name for s in case.stubs or ()} >= set(expect.path) else calls
-            )
-            steps = zip_longest([call.name for call in seen if call.attempt == 1], expect.path)
-            for step, (made, due) in enumerate(steps, 1):
+            # A retry is no step, but only a call that was made before can be retried.
+            taken = [call.name for n, call in enumerate(calls) if call.attempt == 1 or names.index(call.name) == n]
+            for step, (made, due) in enumerate(zip_longest(taken, expect.path), 1):
                 if made != due:
                     yield f"it leaves the path at step {step}: {made or 'no call'}, where {due or 'none'} was expected"
                     break
@@ -121,14 +123,14 @@ class Examiner:
 
 
 def _calls(case: Case, attempt: Attempt) -> list[Call]:
-    """Of a stubbed tool, only what the stub saw counts."""
+    """Of a stubbed tool, only what the stub saw counts. Where there are stubs, no other tool is allowed."""
     stubbed, reported = {stub.name for stub in case.stubs or ()}, value_at(attempt.answer, "calls")
-    calls = list(attempt.served)
+    calls = list(attempt.served or ())
     for each in reported if type(reported) is list else ():
         name, ms, number = (value_at(each, key) for key in ("name", "ms", "attempt"))
         if type(name := each if type(each) is str else name) is str and name not in stubbed:
-            ok = value_at(each, "ok") is not False
-            calls.append(Call(name, ok, ms if type(ms) in (int, float) else None, number if type(number) is int else 1))
+            ok, nth = value_at(each, "ok") is not False, max(number, 1) if type(number) is int else 1
+            calls.append(Call(name, ok, ms if type(ms) in (int, float) else None, nth, attempt.served is None))
     return calls
 
 
@@ -143,6 +145,10 @@ def _blame(attempt: Attempt, decision: dict[str, Any], calls: Sequence[Call]) ->
     """A tool is to blame when its last word was a failure. One that came right on a retry gave good data."""
     if decision["error"] == ErrorKind.TIMEOUT:
         return Blame.TIMEOUT
+    if decision["error"] == ErrorKind.UNREACHABLE:
+        return Blame.UNREACHABLE
     if not all({call.name: call.ok for call in calls if call.stubbed}.values()):
         return Blame.TOOL
-    return Blame.BAD_EVENT if attempt.spoiled else Blame.DECISION
+    if attempt.spoiled:
+        return Blame.BAD_EVENT
+    return Blame.DECISION if decision["error"] in (None, "", ErrorKind.ILLEGAL_CHOICE) else Blame.AGENT_ERROR

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,17 +36,32 @@ def is_case_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not re.fullmatch(r"shadowlane\.ya?ml|.*\.states\.ya?ml", path.name)
 
 
+def is_passed_over(path: Path) -> bool:
+    """Within a folder."""
+    return path.name.startswith((".", "_"))
+
+
 def find_cases(paths: Sequence[Path]) -> list[Path]:
-    """Within a folder, what starts with . or _ is passed over."""
-    found: dict[str, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise UsageError(f"{path}: no such file or folder")
-        inside = (each for each in path.rglob("*") if not any(p[0] in "._" for p in each.relative_to(path).parts))
-        found |= {
-            os.path.realpath(each): each for each in (filter(is_case_name, sorted(inside)) if path.is_dir() else [path])
-        }
-    return list(found.values())
+    """Links are followed, and each file is found once. A broken link may have led to cases, so it counts as one."""
+    seen = set[str]()
+
+    def within(path: Path, named: bool) -> Iterator[Path]:
+        if (real := os.path.realpath(path)) in seen:
+            return
+        if path.is_dir():
+            seen.add(real)
+            for each in sorted(each for each in path.iterdir() if not is_passed_over(each)):
+                yield from within(each, False)
+        elif named or is_case_name(path) or not path.exists():
+            seen.add(real)
+            yield path
+
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise UsageError(f"{missing}: no such file or folder")
+    try:
+        return [each for path in paths for each in within(path, True)]
+    except OSError as error:
+        raise UsageError(f"{error.filename}: {error.strerror}") from None
 
 
 def load_case(path: Path, config: Config) -> Loaded | None:
@@ -61,14 +76,20 @@ def load_case(path: Path, config: Config) -> Loaded | None:
     return Loaded(case.id or path.stem.removesuffix(".case"), scenario, path, case)
 
 
+def enrol(cases: dict[str, Loaded], loaded: Loaded) -> None:
+    """No two files may have one id."""
+    if (first := cases.setdefault(loaded.id, loaded)) is not loaded and not first.path.samefile(loaded.path):
+        raise UsageError(f"{Document.read(loaded.path).where(['id'])}: {loaded.id} is also in {first.path}")
+
+
 def load_cases(paths: Sequence[Path], config: Config) -> tuple[list[Loaded], list[str]]:
     """The good ones, and what is wrong with each of the rest."""
     cases: dict[str, Loaded] = {}
     problems = []
     for path in find_cases(paths):
         try:
-            if (loaded := load_case(path, config)) and cases.setdefault(loaded.id, loaded) is not loaded:
-                raise UsageError(f"{Document.read(path).where(['id'])}: {loaded.id} is also in {cases[loaded.id].path}")
+            if loaded := load_case(path, config):
+                enrol(cases, loaded)
         except UsageError as error:
             problems.append(str(error))
     return list(cases.values()), problems

@@ -1,9 +1,10 @@
 """Whether a run of cases lets the agent through."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
+from shadowlane.cases.checks import Blame
 from shadowlane.cases.files import BASELINE_KEY
 from shadowlane.config.base import Section
 
@@ -21,19 +22,34 @@ def frozen(run: Mapping[str, Any]) -> dict[str, Any]:
     return {BASELINE_KEY: 1, "chaos": run["chaos"], "passed": {each["id"]: each["passed"] for each in run["cases"]}}
 
 
-def gate(run: Mapping[str, Any], baseline: Baseline | None, tolerances: Mapping[str, float]) -> dict[str, Any]:
-    """`tolerances` has, by severity, how many points a suite's pass rate may fall."""
+def counted(n: int, one: str, many: str = "") -> str:
+    return f"{n:,} {one if n == 1 else many or one + 's'}"
+
+
+def gate(
+    run: Mapping[str, Any], baseline: Baseline | None, tolerances: Mapping[str, float], ids: Collection[str]
+) -> dict[str, Any]:
+    """`tolerances` has, by severity, how many points a suite's pass rate may fall. `ids` are all cases, run or not."""
     cases, before = run["cases"], baseline.passed if baseline else {}
-    shared = [each for each in cases if each["id"] in before]
-    reasons = [f"{len(run['bad_files'])} case files cannot be read"] if run["bad_files"] else []
+    shared, gone = [each for each in cases if each["id"] in before], sorted(before.keys() - ids)
+    reasons = [f"{counted(len(run['bad_files']), 'case file')} cannot be read"] if run["bad_files"] else []
     reasons += [] if cases else ["there are no cases"]
     reasons += ["the agent is uncontrollable: it missed its deadline three times in a row"] * run["uncontrollable"]
+    if unreached := run["causes"][Blame.UNREACHABLE]:
+        reasons.append(f"the agent was unreachable in {counted(unreached, 'attempt')}")
     fatal = [each["id"] for each in cases if not each["passed"] and (each["severity"] == "p0" or not baseline)]
-    reasons += [f"{len(fatal)} {'p0 ' * bool(baseline)}cases fail"] if fatal else []
+    kind = "p0 case" if baseline else "case"
+    reasons += [counted(len(fatal), f"{kind} fails", f"{kind}s fail")] if fatal else []
     if baseline and baseline.chaos != run["chaos"]:
         reasons.append("the baseline was frozen with other chaos settings than this run's")
     elif baseline and cases and not shared:
         reasons.append("no case is in the baseline")
+    elif baseline and cases and not any(before.values()):
+        reasons.append("a baseline in which no case passes would let any agent through")
+    elif lost := sum(before[each] for each in gone):
+        reasons.append(
+            f"the suite has lost {counted(lost, 'case')} that passed in the baseline; restore or freeze anew"
+        )
 
     groups = defaultdict[tuple[str, str], list[dict[str, Any]]](list)
     for each in shared:
@@ -48,11 +64,10 @@ def gate(run: Mapping[str, Any], baseline: Baseline | None, tolerances: Mapping[
             reasons.append(
                 f"{suite} {severity} fell by {100 * (was - now) / len(own):.1f} points; {allowed:g} are allowed"
             )
-    ids = {each["id"] for each in cases}
     changes = {
         "better": [each["id"] for each in shared if each["passed"] and not before[each["id"]]],
         "worse": [each["id"] for each in shared if not each["passed"] and before[each["id"]]],
-        "new": sorted(ids - before.keys()) if baseline else [],
-        "gone": sorted(before.keys() - ids),
+        "new": sorted({each["id"] for each in cases} - before.keys()) if baseline else [],
+        "gone": gone,
     }
     return {"ok": not reasons, "reasons": reasons, "rates": rates, **changes}
