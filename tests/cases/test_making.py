@@ -6,6 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.orders import START
+from tests.support.project import free_port
 
 AGENT = """
 import os
@@ -75,6 +76,43 @@ def test_boundaries_pass_a_right_agent_and_catch_each_that_is_off_by_one(project
             if not case["passed"]
         ]
         assert all(rule in each for each in failed), failed
+
+
+def boundaries(project, event):
+    project.write("start.yaml", json.dumps({"event": {"at": "2027-03-01T12:00:00+08:00"} | event}))
+    return project.json("cases", "boundaries", "--from", "start.yaml", "--out", "out")
+
+
+def test_boundaries_settle_other_rules_or_name_the_missing_field(project):
+    cases = written(project, boundaries(project, {"order": {"base": 40, "kg": 600, "m3": 0.2}}))
+    night = [case["expect"]["keys"] for case in cases if case["description"].startswith("c_night: local")]
+    assert sorted(keys["fee"] for keys in night) == [40, 40, 60, 60, 60, 60]
+
+    project.write("rules/g_eta.v1.rule", "RULE g_eta VERSION 1 WHEN rain > 9 THEN eta = 5 END RULE")
+    result = boundaries(project, {"order": {"kg": 600, "m3": 0.2}})
+    assert {case["description"].partition(":")[0] for case in written(project, result)} == {"g_eta"}
+    assert all("no value at order.base" in text for text in result["skipped"] if text.startswith("c_night"))
+
+
+def test_boundaries_catch_an_agent_that_ignores_a_limit_on_its_favourite_candidate(project):
+    agent = "def decide(event):\n    return {'choice': 'd2'}"
+    project.configure(SCENARIO | {"contracts": "limit", "options": {"field": "near", "id": "id"}}, agent)
+    project.write("limit/day.v1.rule", "RULE day VERSION 1 VALID FROM 2027-01-01 REQUIRE chosen.n < 12 END RULE")
+    boundaries(project, {"near": [{"id": "d1", "n": 3}, {"id": "d2", "n": 3}]})
+    failed = [case["id"] for case in project.json("cases", "run", "out", code=1)["cases"] if not case["passed"]]
+    points = ("chosen.n-12", "chosen.n-13", "local.date-2027-01-01T000000", "local.date-2027-01-01T235959")
+    assert [each[len("start-day-") : -7] for each in failed[:4]] == list(points)
+
+
+def test_export_refuses_what_would_be_a_wrong_case(project):
+    project.configure(SCENARIO | {"mask": ["order.vip"], "agent": {"url": f"http://127.0.0.1:{free_port()}"}})
+    orders = [ORDER, ORDER | {"id": "A2", "vip": None}]
+    project.replay([{"at": START.isoformat(), "order": order, "rain": 0, "was": {"fee": 40}} for order in orders])
+    result = project.json("cases", "export", "A1", "A2", "--out", "out")
+    assert [case["event"]["order"]["id"] for case in written(project, result)] == ["A2"]
+    assert "masked (order.vip)" in result["skipped"][0]
+    project.run("cases", "export", "A2", "--minimal", "--out", "small", code=1)
+    assert not (project.folder / "small").exists()
 
 
 def test_a_production_failure_becomes_a_masked_pinned_case_that_the_fixed_agent_passes(project):

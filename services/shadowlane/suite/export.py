@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -11,13 +12,16 @@ from shadowlane.cases.files import case_file, snapshot_files
 from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.contracts.findings import PRODUCTION, Found, as_json
 from shadowlane.contracts.snapshot import Snapshot
+from shadowlane.errors import ShadowlaneError
+from shadowlane.evaluation.mask import MASKED
+from shadowlane.evaluation.options import Options
 from shadowlane.expressions.printer import spelled
 from shadowlane.insight.desk import Desk, Question
 from shadowlane.insight.trace import snapshot_of, trace, traced
-from shadowlane.intake.paths import Event, fingerprint, is_within, leaves, prune, pruning
+from shadowlane.intake.paths import Event, fingerprint, is_within, leaves, prune, pruning, value_at
 from shadowlane.store import audits, orders, reviews
 from shadowlane.store.client import Row
-from shadowlane.trial.trial import Trial
+from shadowlane.trial.trial import Outcome, Trial
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +59,36 @@ async def export(desk: Desk, decisions: Sequence[Row], marks: Row, minimal: bool
         scenario, scope = desk.settings(name), desk.scope(desk.run(decision["run"]), name)
         snapshot = snapshot_of(scope, decision["contracts"]) if decision["contracts"] else None
         prune([event], pruning(scenario.fields.production))
+        review = decision["review"] or {}
+        expect = _expectation(decision, review)
+        if masked := [*_masked_reads(scenario, snapshot, event), *["the choice"] * (MASKED in as_json(expect))]:
+            skipped.append(
+                f"{decision['order_id']} in {name}: its outcome depends on what is masked ({', '.join(masked)}); "
+                "write this case by hand, with a made-up value"
+            )
+            continue
         if minimal:
             async with aclosing(Trial(desk.config, desk.config.select(name)[0])) as trial:
                 event = await _cut_down(trial, snapshot, event)
-        review = decision["review"] or {}
         story = (
             f"Order {decision['order_id']} of the run {decision['run']}; the agent chose {as_json(decision['choice'])}."
         )
         case = {"id": f"{name}-{decision['decision_id']}", "scenario": name, **marks, "source": "prod"}
         case |= {"description": f"{story} {review.get('reason', '')}".strip(), "snapshot": decision["contracts"]}
-        files |= dict([case_file(case | {"event": event, "expect": _expectation(decision, review)})])
+        files |= dict([case_file(case | {"event": event, "expect": expect})])
         files |= snapshot_files(snapshot) if snapshot else {}
     return files, skipped
+
+
+def _masked_reads(scenario: Scenario, snapshot: Snapshot | None, event: Event) -> Iterator[str]:
+    """The paths at which a contract would take *** for the real value."""
+    facts = [event, *({"chosen": each} for each in Options(scenario.options).offered(event)[1])]
+    for path in dict.fromkeys(_contract_reads(scenario, snapshot)):
+        outer = list(accumulate(path.split("."), "{}.{}".format))
+        if any(
+            MASKED in as_json(value_at(each, path)) or MASKED in (value_at(each, p) for p in outer) for each in facts
+        ):
+            yield path
 
 
 def _expectation(decision: Row, review: Row) -> Row:
@@ -96,15 +118,19 @@ async def _cut_down(trial: Trial, snapshot: Snapshot | None, event: Event) -> Ev
     """Drops each field whose absence changes nothing for today's agent, and that no contract reads."""
     evaluator, needed = trial.evaluator(snapshot), _needed(trial.scenario, snapshot)
 
+    (first,) = await trial.evaluate(evaluator, [orjson.dumps(event)])
+    if isinstance(first, str) or first.decision["error"]:
+        why = first if isinstance(first, str) else f"{first.decision['error']}: {first.decision['error_detail']}"
+        raise ShadowlaneError(f"--minimal needs the agent's answer to the whole event, and got none ({why})")
+
     async def outcomes(dropped: Sequence[Sequence[str]]) -> list[Any]:
         found = await trial.evaluate(evaluator, [orjson.dumps(_without(event, each)) for each in dropped])
-        keys = ("choice", "error", "state", "findings")
-        return [each if isinstance(each, str) else fingerprint([each.decision[key] for key in keys]) for each in found]
+        return list(map(_gist, found))
 
     spare = [
         path for path in leaves(event) if not any(is_within(path, each) or is_within(each, path) for each in needed)
     ]
-    whole, *singly = await outcomes([[], *([path] for path in spare)])
+    whole, singly = _gist(first), await outcomes([[path] for path in spare]) if spare else []
     spare = [path for path, outcome in zip(spare, singly, strict=True) if outcome == whole]
     if await outcomes([spare]) == [whole]:
         return _without(event, spare)
@@ -114,11 +140,20 @@ async def _cut_down(trial: Trial, snapshot: Snapshot | None, event: Event) -> Ev
     return _without(event, dropped)
 
 
+def _gist(outcome: Outcome | str) -> Any:
+    keys = ("choice", "error", "state", "findings")
+    return outcome if isinstance(outcome, str) else fingerprint([outcome.decision[key] for key in keys])
+
+
 def _needed(scenario: Scenario, snapshot: Snapshot | None) -> list[str]:
     needed = [*scenario.fields.id, *scenario.fields.time, *scenario.fields.city]
     needed += [scenario.options.field] if isinstance(scenario.options, EventOptions) else []
-    needed += [path for source in scenario.state.values() for path in (source.field, source.id) if path]
-    return needed + (snapshot.reads() if snapshot else [])
+    return needed + _contract_reads(scenario, snapshot)
+
+
+def _contract_reads(scenario: Scenario, snapshot: Snapshot | None) -> list[str]:
+    states = [path for source in scenario.state.values() for path in (source.field, source.id) if path]
+    return states + (snapshot.reads() if snapshot else [])
 
 
 def _without(event: Event, paths: Sequence[str]) -> Event:

@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from shadowlane.cases.steering import DAY, Steerer, World, reads_decision
 from shadowlane.config.scenario import PLAIN, Scenario
-from shadowlane.contracts.findings import Found
+from shadowlane.contracts.findings import Found, as_json
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule
-from shadowlane.contracts.rulebook import Rulebook
+from shadowlane.contracts.rulebook import Rulebook, Ruling
 from shadowlane.contracts.snapshot import Snapshot
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.nodes import COMPARISONS, Constant, Kind, Name, Node, Operation, common_kind, names
 from shadowlane.expressions.parser import foreign_calls
 from shadowlane.expressions.printer import as_text
 from shadowlane.expressions.values import as_date, calendar, clock
-from shadowlane.intake.paths import Event, fingerprint, value_at, with_value
+from shadowlane.intake.paths import Event, fingerprint, is_within, value_at, with_value
 from shadowlane.intake.zones import zone_of
 
 _Context = tuple[tuple[Node, bool], ...]
@@ -38,11 +38,14 @@ class _Threshold:
 
 class Boundaries:
     def __init__(self, snapshot: Snapshot, scenario: Scenario, base: World, city: str, choice: Any) -> None:
-        """`choice` says which candidate `chosen` stands for; by default the first."""
+        """`chosen` stands for each candidate in turn in a rule that reads it; elsewhere for `choice`, or the first."""
         self._snapshot, self._scenario, self._base = snapshot, scenario, base
         self._zone, self._options = ZoneInfo(zone_of(scenario.timezone, city)), Options(scenario.options)
         self._book = Rulebook(snapshot.rules, scenario)
         self._choice = choice if choice is not None else next(iter(self._options.offered(base.event)[0]), None)
+        self._settlers = [
+            (rule, Steerer(snapshot.rules[:n], scenario, self._choice)) for n, rule in enumerate(snapshot.rules)
+        ]
         self.skipped: list[str] = []
 
     def cases(self) -> Iterator[dict[str, Any]]:
@@ -63,31 +66,69 @@ class Boundaries:
 
     def _of(self, rule: Rule, earlier: Sequence[Rule], base: World) -> Iterator[dict[str, Any]]:
         seen = set()
-        for threshold in _thresholds(rule):
+        # The agent may prefer any candidate, and a limit bites only on the one that it prefers.
+        each_in_turn = any(is_within(path, "chosen") for path in rule.reads())
+        choices = (each_in_turn and self._options.offered(base.event)[0]) or [self._choice]
+        for threshold, choice in product(_thresholds(rule), choices):
             own = [Rule("own", "1", threshold.before)] if threshold.before else []
-            steerer = Steerer([*earlier, *own], self._scenario, self._choice)
+            steerer = Steerer([*earlier, *own], self._scenario, choice)
             if reads_decision(threshold.left) or reads_decision(threshold.right):
-                self.skipped.append(f"{rule.name}: {threshold.shown}: it is a limit on the decision, not on the event")
+                self._skip(rule, threshold.shown, "it is a limit on the decision, not on the event")
                 continue
-            start = steerer.force_all(threshold.context, base)
+            start = steerer.force_all(threshold.context, self._settled(base, len(earlier)))
+            start = start and self._settled(start, len(earlier))
             if not (start and (points := list(_points(steerer, threshold, start)))):
-                self.skipped.append(f"{rule.name}: {threshold.shown}: found no change to the event that reaches it")
+                why = self._lacking(rule, start or base) or "found no change to the event that reaches it"
+                self._skip(rule, threshold.shown, why)
                 continue
-            for path, value, world in points:
+            for path, value, moved in points:
+                world = self._settled(moved, len(self._settlers))
                 event, shown = self._dated(world), _shown(path, value, world)
                 if (key := fingerprint(event)) in seen:
                     continue
                 seen.add(key)
-                if (expect := self._expectation(world)) is None:
-                    self.skipped.append(f"{rule.name}: {path} at {shown}: no decision can keep the rules")
-                    continue
-                description = f"{rule.name}: {threshold.shown}, with {path} at {shown}"
-                yield {
-                    "name": f"{rule.name}-{path}-{shown}",
-                    "description": description,
-                    "event": event,
-                    "expect": expect,
-                }
+                point = f"{path} at {shown}" + f" for {as_json(choice)}" * each_in_turn
+                if lacking := self._lacking(rule, world):
+                    self._skip(rule, threshold.shown, lacking)
+                elif (expect := self._expectation(world)) is None:
+                    self._skip(rule, point, "no decision can keep the rules")
+                else:
+                    yield {
+                        "name": f"{rule.name}-{path}-{shown}",
+                        "description": f"{rule.name}: {threshold.shown}, with {point}",
+                        "event": event,
+                        "expect": expect,
+                    }
+
+    def _skip(self, rule: Rule, what: str, why: str) -> None:
+        if (text := f"{rule.name}: {what}: {why}") not in self.skipped:
+            self.skipped.append(text)
+
+    def _settled(self, world: World, rules: int) -> World:
+        """For that many of the rules. One that is unknown leaves its targets unknown, and so unchecked."""
+        for rule, steerer in self._settlers[:rules]:
+            world = steerer.settle(rule, world)
+        return world
+
+    def _rulings(self, world: World) -> Iterator[tuple[Ruling, dict[str, Any]]]:
+        for decision in self._options.offered(world.event)[0] or [{}]:
+            yield self._book.explain(
+                world.event, world.second, decision, self._options.candidate(world.event, decision)
+            )
+
+    def _lacking(self, rule: Rule, world: World) -> str:
+        """Why the rule would go unchecked, whatever is chosen; or nothing. What a decision will hold is not lacking."""
+        decided = {each.name for each in self._snapshot.rules if any(map(reads_decision, each.expressions()))}
+        decided = set() if self._options.offered(world.event)[0] else decided
+        for ruling, expected in self._rulings(world):
+            unknown = {
+                f.contract: f.detail for f in ruling.findings if f.kind == Found.UNKNOWN and f.contract not in decided
+            }
+            unset = {target for target in rule.targets() if expected.get(target) is None}
+            spoilers = {each.name for each in self._snapshot.rules if unset.intersection(each.targets())}
+            if unknown.keys().isdisjoint({rule.name, *spoilers}):
+                return ""
+        return "a case would check nothing: " + "; ".join(f"{name} is unknown ({why})" for name, why in unknown.items())
 
     def _dated(self, world: World) -> Event:
         if world.second == self._base.second:
@@ -106,16 +147,12 @@ class Boundaries:
         return with_value(world.event, path, text.replace("+00:00", "Z") if str(old).endswith("Z") else text)
 
     def _expectation(self, world: World) -> dict[str, Any] | None:
-        def ruled(decision: Any) -> tuple[bool, dict[str, Any]]:
-            facts = world.event, world.second, decision, self._options.candidate(world.event, decision)
-            ruling, expected = self._book.explain(*facts)
-            refused = any(each.kind == Found.BREACH and not each.target for each in ruling.findings)
-            return not refused, {
-                k: round(v, 9) if type(v) is float else v for k, v in expected.items() if v is not None
-            }
-
-        tried = [ruled(each) for each in self._options.offered(world.event)[0] or [{}]]
-        if not (possible := [expected for kept, expected in tried if kept]):
+        possible = [
+            {k: round(v, 9) if type(v) is float else v for k, v in expected.items() if v is not None}
+            for ruling, expected in self._rulings(world)
+            if not any(each.kind == Found.BREACH and not each.target for each in ruling.findings)
+        ]
+        if not possible:
             return None
         # Values that depend on the decision itself are left to the contracts.
         certain = possible[0] if all(each == possible[0] for each in possible) else {}
@@ -147,10 +184,13 @@ def _thresholds(rule: Rule) -> Iterator[_Threshold]:
     # A rule that does nothing but under an IF shows its trigger only when that holds.
     first = rule.effects[0] if rule.effects else None
     acting = [(first.condition, True)] if isinstance(first, Branch) and not first.otherwise else []
-    for node, _ in valid:
-        yield from _within(node, (*acting, *trigger))
-    for clause in trigger:
-        yield from _within(clause[0], (*acting, *valid, *(each for each in trigger if each is not clause)))
+    # And a REQUIRE shows it only when there is a way to break it.
+    broken = [[(each.condition, False)] for each in rule.effects if isinstance(each, Requirement)]
+    for showing in [acting] * (bool(rule.targets()) or not broken) + broken:
+        for node, _ in valid:
+            yield from _within(node, (*showing, *trigger))
+        for clause in trigger:
+            yield from _within(clause[0], (*showing, *valid, *(each for each in trigger if each is not clause)))
     yield from _in_effects(rule.effects, (*valid, *trigger), ())
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from shadowlane.config.scenario import Compare, EventOptions, Scenario
-from shadowlane.contracts.rule import Assignment, Rule
+from shadowlane.contracts.rule import Assignment, Branch, Effect, Rule
 from shadowlane.contracts.rulebook import Rulebook
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.nodes import COMPARISONS, LOCAL, Constant, Kind, Name, Node, Operation, names, walk
@@ -61,6 +61,30 @@ class Steerer:
         for node, wanted in [*conditions] * 2:  # meeting one may undo another
             world = world and self.force(node, wanted, world)
         return world
+
+    def settle(self, rule: Rule, world: World) -> World:
+        """Fills in missing fields until it is known whether the rule applies, and which of its branches."""
+        for node, wanted in ((rule.when, True), (rule.unless, False)):
+            if node and self.value(node, world := self._known(node, world)) is (not wanted):
+                return world
+        return self._branches_known(rule.effects, world)
+
+    def _branches_known(self, effects: Sequence[Effect], world: World) -> World:
+        for each in (each for each in effects if isinstance(each, Branch)):
+            world = self._known(each.condition, world)
+            world = self._branches_known(each.then if self.value(each.condition, world) else each.otherwise, world)
+        return world
+
+    def _known(self, node: Node, world: World) -> World:
+        if self.value(node, world) is not None:
+            return world
+        if isinstance(node, Operation) and node.op in ("and", "or", "not"):
+            for arg in node.args:
+                world = self._known(arg, world) if self.value(node, world) is None else world
+            return world
+        filled = self.force(node, False, world) or world
+        kept = all(self._read(world, path) in (None, self._read(filled, path)) for path in names(node))
+        return filled if kept and filled.second == world.second else world
 
     def around(self, left: Node, right: Node, world: World) -> Iterator[tuple[str, Any, World]]:
         """One unit below, on and above where the two sides are equal: the field that is moved, its value, the world."""
