@@ -53,9 +53,15 @@ async def test_candidates_are_lettered_and_another_prompt_is_another_version():
     assert (first["choice"], first["version"] != second["version"]) == ("d2", True)
 
 
+async def test_a_placeholder_that_the_event_lacks_is_an_error_unless_it_is_optional():
+    answers, requests = await ask(lambda _: completion("A"), [{"kgs": 1}, {"kg": None}], prompt="{{kg}} {{note?}}")
+    assert (answers[0].kind, "names kg," in answers[0].detail, answers[1]["choice"]) == ("malformed", True, "van")
+    assert [each["messages"][0]["content"][:9] for each in requests] == ["null null"]
+
+
 async def test_a_429_is_waited_out_and_retries_count_against_the_budget():
     replies = [429, 429, completion("A"), completion("I")]
-    answers, requests = await ask(lambda _: replies.pop(0), [{}] * 3, budget=4)
+    answers, requests = await ask(lambda _: replies.pop(0), [{"order": {"kg": 1}}] * 3, budget=4)
     assert (answers[0]["choice"], [each.kind for each in answers[1:]], len(requests)) == (
         "van",
         ["malformed", "budget"],

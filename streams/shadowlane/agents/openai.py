@@ -18,7 +18,7 @@ from shadowlane.agents.slots import Slots
 from shadowlane.config.model import LanguageModel
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.options import Options, option_name
-from shadowlane.intake.paths import Event, value_at
+from shadowlane.intake.paths import ABSENT, Event, lookup, value_at
 from shadowlane.transport.http import Endpoint, HttpError
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
@@ -59,7 +59,11 @@ class ModelAgent:
         labelled = dict(zip(ascii_uppercase, choices, strict=False))
         menu = "\n".join(f"{label}. {_text(option)}" for label, option in zip(labelled, described, strict=True))
         special = {"event": event, "options": menu}
-        prompt = _PLACEHOLDER.sub(lambda name: _text(special.get(name[1]) or value_at(event, name[1])), self._prompt)
+        values = {name: special.get(name, _field(event, name)) for name in _PLACEHOLDER.findall(self._prompt)}
+        if absent := next((name for name, value in values.items() if value is ABSENT), None):
+            remedy = f"correct it, or write {{{{{absent}?}}}} if it is optional"
+            return Failure(ErrorKind.MALFORMED, f"the prompt names {absent}, which the event lacks; {remedy}")
+        prompt = _PLACEHOLDER.sub(lambda name: _text(values[name[1]]), self._prompt)
         reply = await self._complete(prompt)
         return reply if isinstance(reply, Failure) else self._answer(reply, labelled)
 
@@ -106,6 +110,10 @@ class ModelAgent:
             if token in labelled and type(logprob) in (int, float) and (weight := math.exp(min(logprob, 0))):
                 weights[option_name(labelled[token])] += weight
         return {"choice": labelled[label], "version": self._version} | ({"weights": dict(weights)} if weights else {})
+
+
+def _field(event: Event, name: str) -> Any:
+    return value_at(event, name[:-1]) if name.endswith("?") else lookup(event, name)
 
 
 def _label(token: Any) -> str:
