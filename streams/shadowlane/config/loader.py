@@ -10,12 +10,10 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import orjson
+import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.resolver import VersionedResolver
 
 from shadowlane.config.base import WrittenFloat
 from shadowlane.errors import UsageError
@@ -37,21 +35,39 @@ _REMEDIES = {
 }
 
 
-class _Constructor(SafeConstructor):
-    def written_float(self, node: ScalarNode) -> WrittenFloat:
+class _Loader(yaml.CSafeLoader):
+    """libyaml's parser with YAML 1.2's scalars, in which 22:00 and `no` are text. ruamel's own refuses {t: 22:00}."""
+
+    yaml_implicit_resolvers = VersionedResolver((1, 2)).versioned_resolver
+
+    def written_float(self, node: yaml.ScalarNode) -> WrittenFloat:
         number = WrittenFloat(self.construct_yaml_float(node))
         number.text = node.value
         return number
 
+    def integer(self, node: yaml.ScalarNode) -> int:
+        """A leading zero does not make it octal."""
+        digits = node.value.replace("_", "")
+        return int(digits, 10 if digits.lstrip("+-").isdecimal() else 0)
 
-_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.written_float)
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """A key may replace a merged one, but not one of its own mapping."""
+        seen = set()
+        for key, _ in node.value:
+            if (name := _identity(key)) in seen:
+                raise yaml.MarkedYAMLError(problem=f'found duplicate key "{key.value}"', problem_mark=key.start_mark)
+            seen.add(name)
+        super().flatten_mapping(node)
+        node.value = list({_identity(entry[0]): entry for entry in node.value}.values())  # it may be merged again
 
 
-def _yaml() -> YAML:
-    yaml = YAML(typ="safe")
-    yaml.Constructor = _Constructor
-    return yaml
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.written_float)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _identity(key: yaml.Node) -> object:
+    return (key.tag, key.value) if isinstance(key, yaml.ScalarNode) else key
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -79,21 +95,20 @@ class Document:
     @classmethod
     def parse(cls, path: Path, text: str) -> "Document":
         try:
-            return cls(path, text, orjson.loads(text) if path.suffix.lower() == ".json" else _yaml().load(text))
+            return cls(path, text, orjson.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, _Loader))
         except orjson.JSONDecodeError as error:
             raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-        except MarkedYAMLError as error:
-            # The parser quotes the values of a repeated key, which may be secrets.
-            problem = str(error.problem).partition(" with value")[0]
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
             hint = (
                 "indent with spaces, not tabs"
-                if "\t" in "".join(text.split("\n")[error.problem_mark.line :][:1])
+                if "\t" in "".join(text.split("\n")[line:][:1])
                 else "check the indentation and quotes"
             )
-            raise UsageError(f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}; {hint}") from None
+            raise UsageError(f"{path}:{line + 1}: not valid YAML: {error.problem}; {hint}") from None
         except RecursionError:
             raise UsageError(f"{path}: nested too deeply") from None
-        except YAMLError as error:
+        except yaml.YAMLError as error:
             raise UsageError(f"{path}: not valid YAML: {error}") from None
 
     def validate(self, model: type[Model], environment: bool = True) -> Model:
@@ -111,13 +126,13 @@ class Document:
     def where(self, keys: Keys) -> str:
         """`file:line: dotted.key`, on the line of the deepest of these keys that the file has."""
         node, line = None, 0
-        with suppress(YAMLError):  # a little JSON is not YAML
-            node = _yaml().compose(self.text)
+        with suppress(yaml.YAMLError):  # a little JSON is not YAML
+            node = yaml.compose(self.text, _Loader)
         for key in keys:
-            entries: dict[str, tuple[Node, Node]] = {}
-            if isinstance(node, MappingNode):
+            entries: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+            if isinstance(node, yaml.MappingNode):
                 entries = {str(name.value): (name, value) for name, value in node.value}
-            elif isinstance(node, SequenceNode):
+            elif isinstance(node, yaml.SequenceNode):
                 entries = {str(index): (item, item) for index, item in enumerate(node.value)}
             if str(key) in entries:
                 name, node = entries[str(key)]

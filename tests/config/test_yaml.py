@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+
+from shadowlane.config.loader import Document
+from shadowlane.errors import UsageError
+
+
+def parsed(text):
+    return Document.parse(Path("a.yaml"), text).data
+
+
+@pytest.mark.parametrize("text", ["22:00", "2027-03-01T23:15:00+08:00", "2027-03-01", "http://a/b", "no", "on"])
+def test_times_and_words_are_text_in_a_flow_mapping_too(text):
+    assert parsed(f"event: {{t: {text}}}") == {"event": {"t": text}}
+
+
+def test_numbers_are_those_of_yaml_1_2():
+    assert parsed("[010, 0o10, 0x10, -09, 1_000, 1e3, true, ~]") == [10, 8, 16, -9, 1000, 1000.0, True, None]
+
+
+def test_a_key_may_replace_a_merged_one_but_not_be_repeated():
+    assert parsed("a: &a {x: 1}\nb: &b {<<: *a, x: 2}\nc: {<<: *b}")["c"] == {"x": 2}
+    with pytest.raises(UsageError, match=r'a\.yaml:2: .*duplicate key "a";'):
+        parsed("a: 1\na: 2")
