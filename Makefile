@@ -15,10 +15,10 @@ demo: install  ## Simulated freight traffic through the whole pipeline
 install: .venv/.installed  ## Put the shadowlane command in .venv/bin
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 chaos: .venv/.dev  ## The long set of fault tests
-	$(BIN)/pytest tests/faults --chaos $(ARGS)
+	$(BIN)/pytest -n 2 --chaos -m chaos $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -25,9 +25,9 @@ if __name__ == "__main__":
 
     async def answer(request):
         kind, body = request.match_info["kind"], orjson.loads(await request.read())
-        if kind == "slow":
+        if kind.startswith("slow"):
             await asyncio.sleep(SLOW)
-        return web.Response(body=orjson.dumps(list(map(decide, body)) if kind == "many" else decide(body)))
+        return web.Response(body=orjson.dumps(list(map(decide, body)) if kind.endswith("many") else decide(body)))
 
     app = web.Application()
     app.router.add_post("/{kind}", answer)

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from tests.support.clickhouse import PASSWORD, Front
 from tests.support.project import ROOT, Project
-from tests.support.topics import local_kafka
+from tests.support.topics import local_kafka, new_topic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -19,12 +19,9 @@ def pytest_addoption(parser):
     parser.addoption("--chaos", action="store_true", help="run the long fault tests too")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker runs the tests that need Kafka, so that one broker serves them all."""
-    for item in items:
-        if "brokers" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("kafka"))
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--chaos"):
+        items[:] = [item for item in items if not item.get_closest_marker("chaos")]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,6 +63,11 @@ def brokers(tmp_path_factory):
 def kafka(brokers):
     """A `kafka:` section with a prefix that no other test has."""
     return {"brokers": brokers, "prefix": f"test-{uuid.uuid4().hex[:8]}", "partitions": 2}
+
+
+@pytest.fixture
+def topic(kafka):
+    return new_topic(kafka)
 
 
 @pytest.fixture(scope="session")

@@ -45,3 +45,22 @@ tests:
           - {labels: '{alertname="ShadowlaneDown"}', value: 1}
           - {labels: '{alertname="ShadowlaneLagging"}', value: 1}
           - {labels: '{alertname="ShadowlaneDeadLetters"}', value: 1}
+
+  - name: a loss is heard of even when it came before the first scrape, and shedding and strays once they last
+    interval: 1m
+    input_series:
+      - {series: 'shadowlane_lost_offsets_total{scenario="d"}', values: _x10 250+0x90}
+      - {series: 'shadowlane_lost_offsets_total{scenario="whole"}', values: 0+0x100}
+      - {series: 'shadowlane_events_total{scenario="d",fate="evaluated"}', values: 0+600x100}
+      - {series: 'shadowlane_events_total{scenario="d",fate="shed"}', values: 0+0x10 60+60x89}
+      - {series: 'shadowlane_events_total{scenario="d",fate="orphan"}', values: 0+6x100}
+      - {series: 'shadowlane_undecided_total{scenario="d"}', values: 0+6x10 120+60x89}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count(ALERTS{alertstate="firing"})', exp_samples: []}
+      - eval_time: 45m
+        expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
+        exp_samples:
+          - {labels: '{alertname="ShadowlaneOffsetsLost"}', value: 1}
+          - {labels: '{alertname="ShadowlaneShedding"}', value: 1}
+          - {labels: '{alertname="ShadowlaneUnmatched"}', value: 1}
+      - {eval_time: 80m, expr: 'count(ALERTS{alertname="ShadowlaneOffsetsLost"})', exp_samples: []}

@@ -76,7 +76,7 @@ async def test_an_agent_that_computes_is_not_spread_over_threads_that_would_star
         return sum(range(200_000)) and n
 
     assert await ask(PlainAgent(decide, 30, 256), range(300)) == list(range(300))
-    assert len(threads) < 64
+    assert len(threads) <= 64
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])

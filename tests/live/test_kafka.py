@@ -1,18 +1,11 @@
-import pytest
-
 from tests.support.orders import AGENT, SCENARIO, expected_windows, orders, stored_windows
 from tests.support.project import eventually, free_port
-from tests.support.topics import committed, new_topic, produce, rewind, with_admin
+from tests.support.topics import committed, produce, rewind, with_admin
 
 DECISIONS = """SELECT decision_id, order_id, time, city, segment, choice, production, entropy, diverged, error, audited
                FROM decisions WHERE run = '{}' ORDER BY decision_id"""
 TOTALS = "SELECT read, rejected, duplicates, skipped, evaluated FROM totals WHERE run = 'live'"
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
-
-
-@pytest.fixture
-def topic(kafka):
-    return new_topic(kafka)
 
 
 def totals(evaluated, rejected=0, duplicates=0, skipped=0):

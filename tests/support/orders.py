@@ -61,10 +61,10 @@ def expected_windows(events):
     return {key: (count, diverged[key]) for key, count in Counter(keys).items()}
 
 
-def stored_windows(project, run):
+def stored_windows(project, run, scenario="dispatch"):
     rows = project.sql(
         "SELECT minute, city, segment, sum(evaluated) AS e, sum(diverged) AS d "
-        f"FROM windows WHERE run = '{run}' GROUP BY ALL"
+        f"FROM windows WHERE run = '{run}' AND scenario = '{scenario}' GROUP BY ALL"
     )
     return {(row["minute"][:16], row["city"], row["segment"]): (row["e"], row["d"]) for row in rows}
 

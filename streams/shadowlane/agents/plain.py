@@ -20,6 +20,8 @@ from shadowlane.intake.paths import Event
 _TICK = 0.01
 _QUICK = 1e-4
 """Calls that average less than this gain nothing from a second thread."""
+_QUIET_TICKS = 3
+"""In a row. For less, another process may only have had the processor."""
 _FIRST_THREADS = 16
 _SPARE_THREADS = 256
 _PENDING: Any = object()
@@ -151,6 +153,7 @@ class PlainAgent:
             self._queue.remove(job)
 
     async def _watch(self) -> None:
+        quiet = 0
         while self._jobs:
             before = time.perf_counter(), time.process_time(), time.thread_time()
             await asyncio.sleep(_TICK)
@@ -159,7 +162,8 @@ class PlainAgent:
             # More threads help only an agent that waits. One that computes would just miss its deadlines, and until
             # a call has ended, the agent may only be waiting for its model to load.
             calling = any(job.running for job in self._jobs)
-            if self._queue and calling and (everyone - loop) * 3 < elapsed - loop < _TICK * 1.4:
+            waits = self._queue and calling and (everyone - loop) * 3 < elapsed - loop < _TICK * 1.4
+            if (quiet := (quiet + 1) % (_QUIET_TICKS + 1) if waits else 0) == _QUIET_TICKS:
                 self._width = min(
                     self._width * 4, self._concurrency if self._proven else _FIRST_THREADS, self._concurrency
                 )
