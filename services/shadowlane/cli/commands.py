@@ -64,6 +64,19 @@ def demo(config: Path | None, as_json: bool) -> None:
 
 
 @commands.command()
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+@json_flag
+def init(folder: Path, as_json: bool) -> None:
+    """Write a starter config and agent.
+
+    They go in FOLDER, or here. No file is overwritten.
+    """
+    from shadowlane.cli.init import init
+
+    init(folder, begin(as_json))
+
+
+@commands.command()
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @config_flag
 @scenario_flag

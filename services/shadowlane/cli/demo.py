@@ -7,7 +7,7 @@ from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
 
-from shadowlane.cli.output import Output, write_file
+from shadowlane.cli.output import Output, command_name, write_file
 from shadowlane.cli.replay import replay_files
 from shadowlane.cli.simulate import DEFAULT_START, to_file
 from shadowlane.config.service import Config
@@ -53,7 +53,6 @@ def demo(config_path: Path | None, output: Output) -> None:
         take(client, EventFiles([FOLDER / "outcomes.jsonl"]), config.retention.cold)
         write_file(FOLDER / "report.html", render_report(report(Desk(config, client), Question("demo"))))
     if not output.as_json:
-        command = shlex.quote(sys.argv[0] if Path(sys.argv[0]).stem == "shadowlane" else "shadowlane")
         output.text(f"\nThe fitness report is in {FOLDER / 'report.html'}. For the console, run this:\n")
-        output.text(f"  {command} run -c {shlex.quote(str(config_path))}\n")
+        output.text(f"  {command_name()} run -c {shlex.quote(str(config_path))}\n")
         output.text("and open http://{}:{}".format(*config.api.listen))

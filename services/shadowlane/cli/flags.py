@@ -38,7 +38,7 @@ def load_config(path: Path | None) -> "Config":
 
     default = Path("shadowlane.yaml")
     if path is None and not default.exists():
-        raise UsageError("there is no shadowlane.yaml here; name a config with -c, or try `shadowlane demo`")
+        raise UsageError("there is no shadowlane.yaml here; name a config with -c, or write one with `shadowlane init`")
     return Config.load(path or default)
 
 

@@ -1,6 +1,8 @@
 """Standard output holds a command's result and nothing else."""
 
 import os
+import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -48,6 +50,14 @@ def write_file(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise ShadowlaneError(f"cannot write {path}: {error.strerror}") from None
+
+
+def command_name() -> str:
+    """How to call us again, from any folder: after `make demo` we are not on PATH."""
+    called = Path(sys.argv[0])
+    if called.stem != "shadowlane" or shutil.which("shadowlane") == str(called):
+        return "shadowlane"
+    return shlex.quote(str(called.absolute()))
 
 
 def printable(text: str) -> str:
