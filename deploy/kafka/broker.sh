@@ -6,6 +6,7 @@
 #
 # KAFKA_PORT (default 9092) is the client port. KAFKA_DIR holds the data and the log.
 # KAFKA_LISTENERS adds listeners, and KAFKA_SETTINGS lines of server.properties.
+# KAFKA_SCRAM lists a new broker's users, each as SCRAM-SHA-256=[name=NAME,password=PASSWORD].
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -32,6 +33,7 @@ node.id=1
 listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller$more
 advertised.listeners=PLAINTEXT://127.0.0.1:$port$more
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
 controller.quorum.voters=1@127.0.0.1:$controller
 log.dirs=$dir/data
 offsets.topic.replication.factor=1
@@ -57,8 +59,10 @@ start() {
   fetch
   configure
   local java=(java -Xmx1g -XX:+UseSerialGC -cp "$jars/*")
-  [ -d "$dir/data" ] ||
-    "${java[@]}" kafka.tools.StorageTool format -t c2hhZG93bGFuZS1sb2NhbA -c "$dir/server.properties" >"$dir/log" 2>&1
+  local user users format=(format -t c2hhZG93bGFuZS1sb2NhbA -c "$dir/server.properties")
+  read -ra users <<<"${KAFKA_SCRAM:-}"
+  for user in ${users[@]+"${users[@]}"}; do format+=(--add-scram "$user"); done
+  [ -d "$dir/data" ] || "${java[@]}" kafka.tools.StorageTool "${format[@]}" >"$dir/log" 2>&1
   : >"$dir/log"
   nohup "${java[@]}" kafka.Kafka "$dir/server.properties" >>"$dir/log" 2>&1 </dev/null &
   local pid=$!

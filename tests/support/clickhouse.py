@@ -10,13 +10,14 @@ PASSWORD = "p@ss/w#rd"
 
 
 class Front:
-    def __init__(self, folder):
-        self.port, self._folder = free_port(), folder
-        self.url = f"http://shadow:${{PW}}@127.0.0.1:{self.port}/default"
+    def __init__(self, folder, pem=None):
+        """With `pem`, a file of a key and its certificate, it speaks HTTPS."""
+        self.port, self._folder, self._pem = free_port(), folder, [pem] if pem else []
+        self.url = f"{'https' if pem else 'http'}://shadow:${{PW}}@127.0.0.1:{self.port}/default"
 
     def start(self):
         script = ROOT / "tests/support/clickhouse_front.py"
-        self._process = subprocess.Popen([sys.executable, script, self._folder, str(self.port), PASSWORD])
+        self._process = subprocess.Popen([sys.executable, script, self._folder, str(self.port), PASSWORD, *self._pem])
         eventually(self._connect, 0)
 
     def stop(self):

@@ -1,10 +1,11 @@
 """ClickHouse's HTTP interface in front of the embedded engine, as far as our client uses it.
 
-Usage: python clickhouse_front.py FOLDER PORT PASSWORD
+Usage: python clickhouse_front.py FOLDER PORT PASSWORD [PEM]
 """
 
 import base64
 import re
+import ssl
 import sys
 import tempfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -13,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 import chdb
 import cramjam
 
-FOLDER, PORT, PASSWORD = sys.argv[1:]
+FOLDER, PORT, PASSWORD, *PEM = sys.argv[1:]
 TRANSPORT = re.compile(r"query|database|query_id|session_.*|.*compress.*|wait_end_of_query|client_protocol.*|.*http.*")
 KEEPS_THE_ENGINE_OPEN = chdb.connect(FOLDER)
 
@@ -68,4 +69,9 @@ class Front(BaseHTTPRequestHandler):
         """Quiet."""
 
 
-HTTPServer(("127.0.0.1", int(PORT)), Front).serve_forever()
+server = HTTPServer(("127.0.0.1", int(PORT)), Front)
+if PEM:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*PEM)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+server.serve_forever()

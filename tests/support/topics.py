@@ -12,9 +12,9 @@ from tests.support.project import ROOT, as_lines, free_port
 
 
 @contextmanager
-def local_kafka(folder, port=None):
+def local_kafka(folder, port=None, **variables):
     port, script = port or free_port(), ROOT / "deploy/kafka/broker.sh"
-    environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(folder)}
+    environment = os.environ | {"KAFKA_PORT": str(port), "KAFKA_DIR": str(folder)} | variables
     subprocess.run([script, "start"], env=environment, check=True)
     try:
         yield f"127.0.0.1:{port}"

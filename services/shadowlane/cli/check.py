@@ -20,7 +20,7 @@ from shadowlane.store.archive import Archive
 from shadowlane.store.lock import FolderBusyError
 from shadowlane.store.migrations import open_store
 from shadowlane.transport.source import peek
-from shadowlane.transport.topics import partition_counts
+from shadowlane.transport.topics import partition_counts, require_group
 
 _SURVEYED = 200
 _SHOWN = 5
@@ -100,6 +100,7 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     await pipeline.validator.open()
     if batch is None and config.kafka and scenario.topic:
         batch = await peek(config.kafka, scenario.topic, _SURVEYED)
+        await require_group(config.kafka.production, f"mirror.{name}")
         if join := scenario.join:
             theirs = (
                 [await peek(config.kafka, join.topic, _SURVEYED)] if join.topic not in (None, scenario.topic) else None
@@ -109,11 +110,11 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
     pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))
-    first = next((i for i in range(len(batch)) if i not in batch.unasked), 0)
+    wanted = [i for i in range(len(batch)) if i not in batch.unasked][:_SHOWN] or [0]
     findings += [
         Finding(name, harmless, f"warning: {text}" if harmless else text) for harmless, text in pipeline.unseen()
     ]
-    chunk = await pipeline.evaluate(batch.part(first, first + _SHOWN))
+    chunk = await pipeline.evaluate(batch.part(wanted[0], wanted[-1] + 1))
     findings += [
         Finding(name, False, "rejected {source}:{offset} as {cause}: {detail}".format(**letter))
         for letter in chunk.dead_letters.to_pylist()
@@ -123,7 +124,8 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     if len(chunk.decisions):
         findings.append(Finding(name, True, "the first events map like this", _events(chunk)))
     elif len(batch.unasked) == len(batch):
-        findings.append(Finding(name, False, f"the filter takes none of these {len(batch)} records"))
+        why = "the filter takes none" if scenario.filter else "there is no event in any"
+        findings.append(Finding(name, not scenario.filter, f"{why} of these {len(batch)} records"))
     return findings
 
 

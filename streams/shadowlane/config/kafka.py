@@ -1,12 +1,13 @@
 """Kafka clusters, and how to be let in."""
 
 import ssl
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 
-from shadowlane.config.base import LocalPath, Section, Text
+from shadowlane.config.base import LocalPath, Section, Text, mistake
 from shadowlane.config.names import Headers, Secret, parse_address
 from shadowlane.config.units import Duration
 
@@ -16,6 +17,13 @@ def _parse_brokers(value: Any) -> list[str]:
     for broker in brokers:
         parse_address(broker)
     return brokers
+
+
+class _PromptlyClosed(ssl.SSLObject):
+    def unwrap(self) -> None:
+        """Says goodbye, and waits for none. A broker may never answer it, and the loop would wait for 30 seconds."""
+        with suppress(ssl.SSLWantReadError):
+            super().unwrap()
 
 
 class Tls(Section):
@@ -28,15 +36,22 @@ class Tls(Section):
 
     @model_validator(mode="after")
     def _loads(self) -> Self:
+        if self.key and not self.cert:
+            raise mistake("key", "needs `cert`")
         try:
             self.context  # noqa: B018
         except OSError as error:
+            if self.cert and isinstance(error, ssl.SSLError) and error.reason is None:  # all that OpenSSL says of a key
+                raise ValueError(
+                    "cannot read `cert` and `key`; they must be PEM, and `key_password` must fit"
+                ) from None
             raise ValueError(f"cannot load the certificates ({error.strerror}); each must be a PEM file") from None
         return self
 
     @cached_property
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca)
+        context.sslobject_class = _PromptlyClosed
         if self.cert:  # with no password at all, OpenSSL would ask the terminal for one
             context.load_cert_chain(self.cert, self.key, (self.key_password or SecretStr("")).get_secret_value())
         return context
@@ -57,9 +72,15 @@ class Sasl(Section):
 class Registry(Section):
     """A Confluent-style schema registry. A user and a password may be part of its URL."""
 
-    url: HttpUrl
+    url: HttpUrl = Field(repr=False)
     headers: Headers = {}
     tls: TlsOrFlag = None
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if (self.url.username or self.url.password) and "authorization" in map(str.lower, self.headers):
+            raise mistake("headers", "give a user in `url` or an Authorization header, not both")
+        return self
 
 
 class Cluster(Section):

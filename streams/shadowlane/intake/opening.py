@@ -38,6 +38,8 @@ class Opener:
     def _unwrapped(self, record: Event, path: str) -> tuple[Event | None, Rejection | None]:
         """None for a null, which is how Debezium tells of a deletion."""
         outer, inner = {ENVELOPE: _outside(record, path)}, lookup(record, path)
+        if inner is ABSENT and "." in path and lookup(record, path.partition(".")[0]) is None:
+            return None, None  # a tombstone, as Kafka Connect may wrap it
         try:
             if inner is ABSENT and type(encoded := lookup(record, f"{path}_base64")) is str:
                 inner = base64.b64decode(encoded)

@@ -1,6 +1,7 @@
 """Opens the store. Embedded and server ClickHouse run the same SQL through the same client."""
 
 import re
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -50,6 +51,8 @@ class Store:
                 self._arguments = {"interface": "chdb", "path": str(location / "clickhouse")}
             else:
                 url = urlsplit(location.get_secret_value())
+                if (ca := next(iter(parse_qs(url.query).get("ca", ())), None)) and url.scheme == "https":
+                    _require_certificates(ca)
                 self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
                 self._arguments = {
                     "interface": url.scheme,
@@ -58,7 +61,7 @@ class Store:
                     "username": unquote(url.username or "default"),
                     "password": unquote(url.password or ""),
                     "database": unquote(url.path.strip("/")) or "default",
-                    "ca_cert": next(iter(parse_qs(url.query).get("ca", ())), None),
+                    "ca_cert": ca,
                     "autogenerate_session_id": False,  # a session allows one query at a time
                 }
             self._client = self.connect(_SETTINGS)
@@ -101,7 +104,23 @@ class Store:
             yield
         except ClickHouseError as error:
             message = re.sub(r"^.*?DB::Exception: | \(for url .*", "", str(error), flags=re.DOTALL)
-            name = getattr(error, "name", None)
+            name, cause = getattr(error, "name", None), _first_cause(error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                message = f"TLS failed ({cause.verify_message}); to trust a private authority, add ?ca=FILE to the URL"
             if name in _PASSING or (not self.embedded and (isinstance(error, OperationalError) or not name)):
                 raise UnavailableError(f"ClickHouse at {self.name} is unavailable: {message}") from None
             raise StoreError(f"ClickHouse at {self.name}: {message}") from None
+
+
+def _require_certificates(path: str) -> None:
+    """The client would take a bad file for an outage, which a service waits out."""
+    try:
+        ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise StoreError(f"cannot load {path}, the store's `ca` ({error.strerror}); it must be a PEM file") from None
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return error

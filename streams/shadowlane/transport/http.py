@@ -51,6 +51,9 @@ class Endpoint:
             async with request as response:
                 while len(text) <= limit and (piece := await response.content.readany()):
                     text += piece
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", "its certificate is not trusted")
+            raise HttpError(ErrorKind.UNREACHABLE, f"TLS failed ({why})") from None
         except (aiohttp.ClientError, OSError) as error:
             # Not the error's own text: that may quote the URL, with a token in it.
             raise HttpError(ErrorKind.UNREACHABLE, getattr(error, "strerror", None) or type(error).__name__) from None

@@ -54,8 +54,8 @@ class SchemaRegistry:
         if schema is _JSON:
             return body
         try:
-            record = self._avro.schemaless_reader(stream := io.BytesIO(body), schema)
-            text = orjson.dumps(record, json_default)
+            record: Any = self._avro.schemaless_reader(stream := io.BytesIO(body), schema)
+            text = orjson.dumps(record["value"], json_default)
         except Exception as error:  # bytes of another schema fail in every way there is
             raise _RefusedError(f"the record does not fit it ({type(error).__name__})") from None
         if stream.read(1):
@@ -63,8 +63,8 @@ class SchemaRegistry:
         return bytes(memoryview(text))
 
     async def _schema(self, number: int) -> Any:
-        if number in self._refused:
-            raise _RefusedError(self._refused[number])
+        if why := self._refused.get(number):
+            raise _RefusedError(why)
         if number not in self._schemas:
             try:
                 self._schemas[number] = await self._parsed(await self._get(f"/schemas/ids/{number}"), {}, set())
@@ -84,7 +84,9 @@ class SchemaRegistry:
                 fetched.add(path)
                 await self._parsed(await self._get(path), named, fetched)
         try:
-            return self._avro.parse_schema(orjson.loads(entry["schema"]), named)
+            # fastavro keeps referenced types only with a record. One of a single field adds no byte to the encoding.
+            fields = [{"name": "value", "type": orjson.loads(entry["schema"])}]
+            return self._avro.parse_schema({"type": "record", "name": f"_Whole{len(named)}", "fields": fields}, named)
         except Exception as error:
             raise _RefusedError(f"it is no valid Avro schema: {error}") from None
 

@@ -65,10 +65,21 @@ async def peek(kafka: Kafka, topic: str, count: int) -> Batch:
         with kafka_errors(kafka):
             consumer.assign(partitions)
             firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
-            for partition in partitions:
-                consumer.seek(partition, max(firsts[partition], ends[partition] - count))
-            batch = as_batch(await consumer.getmany(timeout_ms=5000, max_records=count) if firsts != ends else {})
+            for reach in (count, count * 100):  # the newest offsets may all be of an aborted transaction
+                for partition in partitions:
+                    consumer.seek(partition, max(firsts[partition], ends[partition] - reach))
+                if batch := as_batch(await _first_records(consumer, ends, count)):
+                    break
         return await registry.decode(batch) if registry else batch
+
+
+async def _first_records(consumer: Any, ends: Mapping[TopicPartition, int], count: int) -> Any:
+    for _ in range(25):
+        if all([await consumer.position(partition) >= end for partition, end in ends.items()]):
+            break
+        if fetched := await consumer.getmany(timeout_ms=200, max_records=count):
+            return fetched
+    return {}
 
 
 class TopicSource:

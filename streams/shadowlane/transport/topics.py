@@ -9,7 +9,14 @@ from typing import Any
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.conn import create_conn
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    UnsupportedSaslMechanismError,
+    for_code,
+)
 
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.names import parse_address
@@ -54,6 +61,11 @@ def kafka_errors(kafka: Kafka) -> Iterator[None]:
         where = f"Kafka at {','.join(kafka.brokers)}"
         if error.retriable or type(error).__name__ in ("KafkaTimeoutError", "NoBrokersAvailable"):
             raise UnavailableError(f"{where} does not answer ({type(error).__name__})") from None
+        if isinstance(error, TopicAuthorizationFailedError | GroupAuthorizationFailedError):
+            kind = "topic" if isinstance(error, TopicAuthorizationFailedError) else "group"
+            names = [each for arg in error.args for each in (sorted(arg) if isinstance(arg, set) else [arg])]
+            what = f"the {kind} {', '.join(map(str, names))}" if names else f"a {kind}"
+            raise ShadowlaneError(f"{where}: our user lacks a right to {what}; see docs/topics.md") from None
         raise ShadowlaneError(f"{where}: {error}") from None
 
 
@@ -64,8 +76,9 @@ async def started(client: Any, kafka: Kafka) -> AsyncIterator[Any]:
         try:
             with kafka_errors(kafka):
                 await client.start()
-        except UnavailableError as error:
-            raise UnavailableError(f"{error}: {await _refusal(kafka)}") from None
+        except UnavailableError:
+            where = f"Kafka at {','.join(kafka.brokers)}"
+            raise UnavailableError(f"cannot connect to {where}: {await _refusal(kafka)}") from None
         yield client
     finally:
         await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
@@ -81,10 +94,12 @@ async def _refusal(kafka: Kafka) -> str:
         return f"TLS failed ({getattr(error, 'verify_message', error.reason)}); check `tls`"
     except ConnectionRefusedError:
         return "nothing listens there"
+    except UnsupportedSaslMechanismError:
+        return f"it does not offer {arguments['sasl_mechanism']}; check `sasl.mechanism`"
     except (OSError, KafkaError) as error:
-        if "SASL" in type(error).__name__.upper() or "Authentication" in str(error):
-            return "it refuses the user, the password or the mechanism under `sasl`"
-    return "check the address, and whether it needs `tls` or `sasl`"
+        if "Authentication" in str(error):
+            return "it refuses the user or the password under `sasl`"
+    return "check the address, and whether it needs `tls`, `tls.cert` or `sasl`"
 
 
 async def partition_counts(kafka: Kafka) -> dict[str, int]:
@@ -92,6 +107,19 @@ async def partition_counts(kafka: Kafka) -> dict[str, int]:
     async with started(AIOKafkaAdminClient(**connection(kafka)), kafka) as admin:
         with kafka_errors(kafka):
             return {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+
+
+async def require_group(kafka: Kafka, group: str) -> None:
+    """Raises if we have no right to it. It joins nothing, so a running group is not disturbed."""
+    async with started(AIOKafkaAdminClient(**connection(kafka)), kafka) as admin:
+        with kafka_errors(kafka):
+            try:
+                await admin.find_coordinator(name := f"{kafka.prefix}.{group}")
+            except GroupAuthorizationFailedError:
+                raise GroupAuthorizationFailedError(name) from None
+            except KafkaError as error:
+                if not error.retriable:  # a new cluster has no coordinator yet, and checks the right before that
+                    raise
 
 
 async def ensure_topics(kafka: Kafka) -> int:
@@ -123,4 +151,5 @@ async def create_topics(kafka: Kafka, wanted: dict[str, tuple[int, dict[str, str
         with kafka_errors(kafka):
             for name, code, *_ in (await admin.create_topics(topics)).topic_errors:
                 if code and code != TopicAlreadyExistsError.errno:
-                    raise for_code(code)(f"cannot create the topic {name}")
+                    denied = code == TopicAuthorizationFailedError.errno
+                    raise for_code(code)(name if denied else f"cannot create the topic {name}")
