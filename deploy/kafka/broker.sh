@@ -15,7 +15,7 @@ port=${KAFKA_PORT:-9092}
 dir=${KAFKA_DIR:-$cache/$port}
 jars=$cache/jars-$(cksum <"$here/pom.xml" | cut -d' ' -f1)
 
-running() { [ -f "$dir/pid" ] && ps -o args= -p "$(cat "$dir/pid")" | grep -q 'kafka\.Kafka'; }
+running() { [ -f "$dir/pid" ] && ps -ww -o args= -p "$(cat "$dir/pid")" | grep -q 'kafka\.Kafka'; }
 
 fetch() {
   [ -d "$jars" ] && return

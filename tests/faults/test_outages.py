@@ -41,8 +41,8 @@ def test_a_broker_restart_loses_nothing_and_decide_answers_throughout(project, t
     with local_kafka(tmp_path / "kafka", port=port) as brokers:
         kafka = {"brokers": brokers, "prefix": "restart", "session": "3s"}
         topic = new_topic(kafka)
-        scenarios = {"dispatch": STRONG, "mirrored": SCENARIO | {"topic": topic, "start": "earliest"}}
-        scenarios["dispatch"] |= {"agent": {"python": "fickle:decide"}}
+        scenarios = {"dispatch": STRONG | {"agent": {"python": "fickle:decide"}}}
+        scenarios["mirrored"] = SCENARIO | {"topic": topic, "start": "earliest"}
         project.write("fickle.py", FICKLE)
         project.configure(SCENARIO, AGENT, kafka=kafka, scenarios=scenarios)
         fleet = Fleet(project, "sink", "monitor", "mirror", "api")
