@@ -4,11 +4,18 @@ import asyncio
 import sys
 import time
 
+import numpy as np
 import orjson
 
-from benchmarks.workload import decide
+from benchmarks.workload import POOLS, decide
 
 SLOW = 0.8
+COLUMNAR = {"python": "benchmarks.agents:columnar", "columns": {f"pools.{pool}": "number" for pool in POOLS}}
+
+
+def columnar(batch):
+    free = np.stack(batch.columns)
+    return {"choice": np.array(POOLS)[free.argmax(axis=0)], "weights": dict(zip(POOLS, free, strict=True))}
 
 
 async def awaited(event):

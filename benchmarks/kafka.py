@@ -1,4 +1,4 @@
-"""All our roles through Apache Kafka, beside Quix Streams and plain Faust on the same topic."""
+"""All our roles through Apache Kafka, beside Quix Streams, plain Faust and Bytewax on the same topic."""
 
 import asyncio
 import signal
@@ -10,7 +10,8 @@ from datetime import datetime
 import orjson
 from aiokafka import AIOKafkaProducer
 
-from benchmarks.events import events
+from benchmarks.agents import COLUMNAR
+from benchmarks.contracts import EVERYTHING, priced, write_contracts
 from benchmarks.harness import ENVIRONMENT, SCENARIO, cpu_seconds, row, wait
 from tests.support.project import ROOT, eventually
 from tests.support.topics import local_kafka, new_topic
@@ -19,38 +20,62 @@ PARTITIONS = 4
 
 
 def run(project, count, seed):
+    write_contracts(project)
     with local_kafka(project.folder / "kafka") as brokers:
-        kafka = {"brokers": brokers, "prefix": "bench"}
-        topic = new_topic(kafka, PARTITIONS)
-        diverged = asyncio.run(fill(brokers, topic, events(count, seed)))
+        topic = new_topic({"brokers": brokers, "prefix": "bench"}, PARTITIONS)
+        diverged = asyncio.run(fill(brokers, topic, priced(count, seed)))
 
-        project.configure(SCENARIO | {"topic": topic, "start": "earliest"}, kafka=kafka, store="live")
-        service = project.serve()
+        def ours(name, scenario, sums):
+            kafka = {"brokers": brokers, "prefix": name}
+            project.configure(scenario | {"topic": topic, "start": "earliest"}, kafka=kafka, store=name)
+            return _service(project, count, sums)
 
-        def progress():
-            return service.metric('shadowlane_events_total{fate="evaluated"'), cpu_seconds(service.process)
-
-        eventually(lambda: progress()[0] > 0, True)
-        first, first_cpu = progress()
-        eventually(lambda: service.metric('shadowlane_stored_rows_total{kind="decisions"}'), count, 900, pause=1)
-        ours = (count - first) / (cpu_seconds(service.process) - first_cpu)
-        sums = "SELECT sum(evaluated) AS evaluated, sum(diverged) AS diverged FROM windows"
-        eventually(lambda: project.sql(sums), [{"evaluated": count, "diverged": diverged}], pause=1)
-        service.process.send_signal(signal.SIGTERM)
-        cost = wait(service.process, time.monotonic())
-        yield row("Through Kafka, all roles", f"{ours:,.0f} events a CPU-second")
+        plain, cost = ours("plain", SCENARIO, {"evaluated": count, "diverged": diverged})
+        yield row("Through Kafka, all roles", f"{plain:,.0f} events a CPU-second")
         yield row("The same, start-up and shutdown counted", f"{count / cost.cpu:,.0f}")
         yield row("Through Kafka, peak memory", f"{cost.megabytes:.0f} MB", "1,500 MB", cost.megabytes < 1500)
+        columnar, _ = ours("columnar", SCENARIO | {"agent": COLUMNAR}, {"evaluated": count, "diverged": diverged})
+        yield row("Through Kafka, a columnar agent", f"{columnar:,.0f}")
+        everything, _ = ours("everything", EVERYTHING, {"ruled": count, "acted": count})
+        yield row("Through Kafka, 20 rules and state checks", f"{everything:,.0f}")
 
+        python = ROOT / ".cache/peers/bin/python"
         peers = [
-            ("Quix Streams window", ROOT / ".cache/peers/bin/python", "quix", [], count // 5, 3),
-            ("Plain Faust table", sys.executable, "faust_table", [PARTITIONS], count // 25, 15),
+            (
+                "Quix Streams window",
+                python,
+                "quix",
+                [],
+                count // 5,
+                [("we", plain, 3), ("with rules, we", everything, 2)],
+            ),
+            ("Plain Faust table", sys.executable, "faust_table", [PARTITIONS], count // 25, [("we", plain, 15)]),
+            ("Bytewax window", python, "bytewax_window", [], count // 2, [("columnar, we", columnar, 2)]),
         ]
-        for name, python, module, more, enough, target in peers:
+        for name, python, module, more, enough, contests in peers:
             command = [python, "-m", f"benchmarks.peers.{module}", brokers, topic, project.folder / module, *more]
             theirs = steady_rate(command, enough)
-            figure = f"{theirs:,.0f}; we do {ours / theirs:.1f} x"
-            yield row(name, figure, f"{target} x", ours / theirs >= target)
+            for who, rate, target in contests:
+                yield row(
+                    name, f"{theirs:,.0f}; {who} do {rate / theirs:.1f} x", f"{target} x", rate / theirs >= target
+                )
+
+
+def _service(project, count, sums):
+    """Events for each CPU-second from the first output on, and the cost of the whole process."""
+    service = project.serve()
+
+    def progress():
+        return service.metric('shadowlane_events_total{fate="evaluated"'), cpu_seconds(service.process)
+
+    eventually(lambda: progress()[0] > 0, True)
+    first, first_cpu = progress()
+    eventually(lambda: service.metric('shadowlane_stored_rows_total{kind="decisions"}'), count, 900, pause=1)
+    rate = (count - first) / (cpu_seconds(service.process) - first_cpu)
+    query = f"SELECT {', '.join(f'sum({name}) AS {name}' for name in sums)} FROM windows"
+    eventually(lambda: project.sql(query), [sums], pause=1)
+    service.process.send_signal(signal.SIGTERM)
+    return rate, wait(service.process, time.monotonic())
 
 
 async def fill(brokers, topic, all_events):

@@ -60,8 +60,7 @@ class Pipeline:
         self.validator = Validator(scenario, config.kafka)
         self.follow_ups = FollowUps(name, scenario, self.evaluator, self.validator)
         self.agent = load_agent(config, name)
-        per_call = scenario.agent.batch_size if scenario.agent.batch_url else 1
-        self._fewest = min(scenario.agent.concurrency * per_call, BATCH_EVENTS)
+        self._fewest = min(scenario.agent.concurrency * scenario.agent.per_call, BATCH_EVENTS)
         self.appetite = self._fewest
         """How many events to read at once: about what the agent answers in two seconds."""
         self._items: deque[_Item] = deque()

@@ -11,7 +11,7 @@ from shadowlane.transport.http import Endpoint, HttpError
 
 class HttpAgent:
     def __init__(self, config: AgentConfig, slots: Slots) -> None:
-        self._batch_size = config.batch_size if config.batch_url else 0
+        self._batch_size = config.per_call if config.batch_url else 0
         self._slots = slots
         self._endpoint = Endpoint(str(config.url or config.batch_url), config.headers, shadow=True)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shadowlane.agents.awaited import AsyncAgent
+from shadowlane.agents.columnar import ColumnarAgent
 from shadowlane.agents.plain import PlainAgent
 from shadowlane.agents.protocol import Agent, Failure
 from shadowlane.agents.recorded import RecordedAgent
@@ -33,8 +34,10 @@ def load_agent(config: Config, scenario: str, adapted: Scenario | None = None) -
         return HttpAgent(agent, slots)
     decide = load_function(agent.python, config, config.where("scenarios", scenario, "agent", "python"))
     if inspect.iscoroutinefunction(decide) or inspect.iscoroutinefunction(type(decide).__call__):
+        if agent.columns:
+            raise UsageError(f"{config.where('scenarios', scenario, 'agent', 'columns')}: needs a plain function")
         return AsyncAgent(decide, slots)
-    return PlainAgent(decide, agent.timeout, agent.concurrency)
+    return ColumnarAgent(decide, agent) if agent.columns else PlainAgent(decide, agent.timeout, agent.concurrency)
 
 
 def load_function(target: str, config: Config, where: str) -> Callable[..., Any]:

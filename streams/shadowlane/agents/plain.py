@@ -70,8 +70,11 @@ class _Job:
 
 
 class PlainAgent:
-    def __init__(self, decide: Callable[[Event], Any], timeout: float, concurrency: int) -> None:
-        self._decide, self._timeout, self._concurrency = decide, timeout, concurrency
+    def __init__(
+        self, decide: Callable[[Any], Any], timeout: float, concurrency: int, keep: Callable[[Any], Any] = snapshot
+    ) -> None:
+        """`keep` copies an answer, on the agent's thread, before the agent can change it."""
+        self._decide, self._timeout, self._concurrency, self._keep = decide, timeout, concurrency, keep
         self._jobs: list[_Job] = []
         self._watcher: asyncio.Task[None] | None = None
         self._proven = False
@@ -129,14 +132,14 @@ class PlainAgent:
     def _run(self, job: _Job) -> bool:
         """Calls the agent until the job has no event left. False when the watcher gave up on this thread."""
         decide, clock, me = self._decide, time.perf_counter, threading.current_thread()
-        running, answers, seconds = job.running, job.answers, job.seconds
+        running, answers, seconds, keep = job.running, job.answers, job.seconds, self._keep
         for i, event in job.work():
             started = clock()
             running[i] = started, me
             try:
                 answer = decide(event)
                 seconds[i] = clock() - started
-                answer = snapshot(answer)
+                answer = keep(answer)
             except BaseException as error:
                 seconds[i] = clock() - started
                 answer = Failure.crash(error)

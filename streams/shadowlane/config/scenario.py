@@ -86,6 +86,8 @@ class AgentConfig(Section):
 
     python: Function | None = None
     """module:function, plain or async, imported from the config's folder."""
+    columns: dict[FieldPath, Literal["number", "text", "boolean"]] = {}
+    """With these, the `python` function takes an Arrow batch of them, and answers in arrays."""
     url: HttpUrl | None = None
     """Takes one event by POST and returns the answer."""
     batch_url: HttpUrl | None = None
@@ -98,14 +100,18 @@ class AgentConfig(Section):
     """The deadline of one call. Time spent waiting for a free slot does not count."""
     concurrency: int = Field(256, ge=1, le=10_000)
     """The most calls in flight at once."""
-    batch_size: int = Field(100, ge=1, le=2000)
-    """The most events in one request to `batch_url`."""
+    batch_size: int | None = Field(None, ge=1, le=2000)
+    """The most events in one call: by default 100 for `batch_url`, and 2,000 with `columns`."""
     headers: Headers = {}
     """Sent with every HTTP request."""
     sample: Share = 1.0
     """The share of orders put to the agent, chosen by a hash of the order id. The rest are skipped."""
     tools_field: FieldPath = "tools_url"
     """Where in a case's event the agent finds the address of its stubs. Once set, every case has one."""
+
+    @property
+    def per_call(self) -> int:
+        return (self.batch_size or (2000 if self.columns else 100)) if self.columns or self.batch_url else 1
 
     @property
     def address(self) -> HttpUrl | None:
@@ -222,6 +228,11 @@ class Scenario(Records):
     def _complete(self) -> Self:
         if self.agent.openai and not self.options:
             raise mistake(("agent", "openai"), "a model chooses among the scenario's `options`; add them")
+        if self.agent.columns and not self.agent.python:
+            raise mistake(("agent", "columns"), "is for a `python` agent")
+        for path in self.agent.columns:
+            if any(is_within(path, hidden) for hidden in self.unseen):
+                raise mistake(("agent", "columns", path), f"the agent never sees {path}; leave it out")
         if self.state and not self.contracts:
             raise mistake("state", "needs a state machine; name a *.states.yaml file under `contracts`")
         return self

@@ -66,6 +66,7 @@ class Mapper:
         for i, only in enumerate(scenario.compare.only):
             wanted[f"compare.only.{i}"] = tuple(f"{p}.{only}" for p in scenario.fields.production if only != PLAIN)
         wanted |= {f"{key}.{i}": (path,) for key in ("hide", "mask") for i, path in enumerate(getattr(scenario, key))}
+        wanted |= {f"agent.columns.{path}": (path,) for path in scenario.agent.columns}
         self._unseen = {key: paths for key, paths in wanted.items() if paths}
         self._found: dict[str, None] = {}
 
