@@ -13,7 +13,19 @@ from benchmarks.harness import ENVIRONMENT
 from shadowlane.cli.output import plain_table
 from tests.support.project import Project
 
-SUITES = ("replay", "kafka", "interfaces", "contracts", "states", "console", "cases", "detection", "decide", "soak")
+SUITES = (
+    "replay",
+    "kafka",
+    "interfaces",
+    "shapes",
+    "contracts",
+    "states",
+    "console",
+    "cases",
+    "detection",
+    "decide",
+    "soak",
+)
 
 parser = argparse.ArgumentParser(prog="make bench")
 parser.add_argument("suites", nargs="*", default=SUITES, help=f"any of: {', '.join(SUITES)}")

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from benchmarks.agents import COLUMNAR
 from benchmarks.events import events
 from benchmarks.harness import ENVIRONMENT, SCENARIO, cpu_seconds, measure, replay, row, write_events
 from tests.support.project import COMMAND, free_port
@@ -42,6 +43,7 @@ def run(project, count, seed):
     for name in ("jsonl", "jsonl.gz", "csv", "parquet"):
         yield per_event(f"replay of {name}", folder / f"events.{name}")
     yield per_event("Async agent", file, {"python": "benchmarks.agents:awaited"})
+    yield per_event("Columnar agent", file, COLUMNAR)
 
     port = free_port()
     url, command = f"http://127.0.0.1:{port}", [sys.executable, "-m", "benchmarks.agents", str(port)]
