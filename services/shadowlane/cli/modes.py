@@ -54,7 +54,12 @@ def show(service: Service, scenarios: list[str], city: str | None, output: Outpu
 
 def set_mode(service: Service, scenario: str, mode: str, city: str | None, reason: str, force: bool) -> None:
     change = {"mode": mode, "city": city, "reason": reason, "force": force, "who": getpass.getuser()}
-    service.call("PUT", scenario, "mode", change)
+    try:
+        service.call("PUT", scenario, "mode", change)
+    except ShadowlaneError as error:
+        if not str(error).endswith("Forcing it needs a reason"):
+            raise
+        raise ShadowlaneError(f"{error}: --force --reason TEXT. The limits are the config's `rollout.gates`") from None
 
 
 def _describe(standing: dict[str, Any]) -> str:

@@ -64,7 +64,7 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
         and "{state_violations:,} violations and {state_unknown:,} unknown, of {acted:,} with actions".format(**s),
         "Agent errors": ", ".join(f"{each['count']:,} {each['kind']}" for each in s["errors"]) or "none",
         "Latency": s["latency_p50_ms"] is not None
-        and "median {latency_p50_ms:.4g} ms, p99 {latency_p99_ms:.4g} ms".format(**s),
+        and f"median {_milliseconds(s['latency_p50_ms'])}, p99 {_milliseconds(s['latency_p99_ms'])}",
         "Audits": "{anomalous:,} anomalous, {borderline:,} borderline, {routine:,} routine".format(**s["audited"]),
     }
     parts = [f"Run {run}, scenario {name}", "\n".join(f"  {label:<14}{text}" for label, text in facts.items() if text)]
@@ -84,7 +84,8 @@ def _story(s: dict[str, Any]) -> str:
     """Alerts and mode changes, in order of time."""
     lines = [(alert["opened_at"], 0, f"ALERT  {printable(alert['message'])}") for alert in s["alerts"]]
     for alert in (alert for alert in s["alerts"] if alert["closed_at"]):
-        lines.append((alert["closed_at"], 0, f"closed {alert['signal']} in {printable(alert['city'] or 'every city')}"))
+        place = (alert["city"] or "every city") + (f", segment {alert['segment']}" if alert["segment"] else "")
+        lines.append((alert["closed_at"], 0, f"closed {alert['signal']} in {printable(place)}"))
     for change in s["mode_changes"]:
         text = f"mode   {printable(change['city'] or 'every city')}: " + "{from} to {to} ({reason})".format(**change)
         lines.append((change["at"], 1, text))
@@ -103,6 +104,10 @@ def _finding(row: dict[str, Any]) -> list[str | None]:
     difference = None if row["difference"] is None else f"{row['difference']:+,.2f}"
     example = f"{row['example']}: {row['detail']}"[:80]
     return [row["kind"], row["side"], row["contract"], f"{row['count']:,}", difference, example]
+
+
+def _milliseconds(value: float) -> str:
+    return "under 0.01 ms" if value < 0.01 else f"{value:,.2f} ms"
 
 
 def _percent(rate: float | None) -> str | None:

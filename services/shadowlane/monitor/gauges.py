@@ -29,7 +29,8 @@ def sent(overseer: Overseer) -> None:
     for alert in rows["alerts"].to_pylist() if "alerts" in rows else ():
         log.warning("%s: alert %s: %r", overseer.name, alert["closed_because"] or "open", alert["message"])
     for change in rows["mode_changes"].to_pylist() if "mode_changes" in rows else ():
-        log.warning("%s: %s", overseer.name, "{city!r} {before} to {after}, by {who}: {reason!r}".format(**change))
+        place = "every city" if change["city"] is None else repr(change["city"])
+        log.warning("%s: %s %s", overseer.name, place, "{before} to {after}, by {who}: {reason!r}".format(**change))
 
 
 class _Gauges(Collector):

@@ -117,14 +117,13 @@ class Mapper:
         """By config key, a message for each mapped field that no event so far has had."""
         if not self._found:
             return {}
-        messages = {}
+        messages: dict[str, str] = {}
         for key, paths in self._unseen.items():
             by_lower_case = {name.lower(): name for name in self._found}
             nearest = difflib.get_close_matches(paths[0].lower(), by_lower_case, n=1)
             hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-            messages[key] = (
-                f"no event has {' or '.join(map(repr, paths))}.{hint} Fields found: {', '.join(self._found)}"
-            )
+            found = "" if messages else f" Fields found: {', '.join(self._found)}"
+            messages[key] = f"no event has {' or '.join(map(repr, paths))}.{hint}{found}"
         return messages
 
     def _survey(self, events: list[Event]) -> None:
