@@ -25,6 +25,7 @@ scenarios:
       version: "1"                   # change it when the agent changes, so that the gates' evidence starts again
 
     # The agent starts in observe mode, where nothing that it answers leaves.
-    # The gates ask for a day of evidence for weak mode and a week for strong. A trial can ask for less:
+    # The gates ask for a day of evidence for weak mode and a week for strong. A trial can ask for less.
+    # Do so before the first `shadowlane run`: a change of `running` starts the evidence again.
     # rollout:
     #   gates: {weak: {running: 1h}, strong: {running: 1h, divergence: 2%}}
