@@ -38,3 +38,30 @@ def test_an_order_dispatched_twice_pairs_each_time_with_the_nearest_on_one_mixed
     rows = project.sql("SELECT production, error FROM decisions ORDER BY time")
     assert [tuple(row.values()) for row in rows] == [("after 42", None), ("after 41", None), (None, None)]
     assert (figures["skipped"], figures["compared"], figures["orphans"]) == (1, 2, 0)
+
+
+def pairs(project, asked, decided):
+    project.write("decided.jsonl", as_lines(decided))
+    figures = project.replay(asked, "--join", "decided.jsonl")["scenarios"]["dispatch"]
+    return figures, [row["production"] for row in project.sql("SELECT production FROM decisions ORDER BY time")]
+
+
+def test_repeats_and_orders_left_out_neither_take_a_partner_nor_make_an_orphan(project):
+    fields = {key: path for key, path in JOINED["fields"].items() if key != "segment"}
+    project.configure(JOINED | {"fields": fields, "filter": 'city == "a"'}, FICKLE)
+    asked = [order(1), order(1), order(1, at=START + timedelta(seconds=50)), order(2, city="b")]
+    sent = [("o1", 1, "first"), ("o1", 1, "first"), ("o1", 51, "second"), ("o2", 1, "x"), ("o3", 1, "x")]
+    decided = [{"ref": ref, "on": START.timestamp() + after, "pool": pool} for ref, after, pool in sent]
+    figures, production = pairs(project, asked, decided)
+    assert production == ["first", "second"]
+    assert (figures["duplicates"], figures["skipped"], figures["orphans"]) == (1, 1, 1)
+
+
+def test_a_decisions_local_time_needs_its_city_where_zones_differ(project):
+    fields = {key: path for key, path in JOINED["fields"].items() if key != "segment"}
+    zones, join = {"default": "UTC", "a": "Asia/Shanghai"}, JOINED["join"] | {"city": "town"}
+    project.configure(JOINED | {"fields": fields, "timezone": zones, "join": join}, FICKLE)
+    decided = [{"ref": "o1", "town": "a"}, {"ref": "o2"}]
+    decided = [each | {"on": "2026-03-02 12:00:05", "pool": "noon"} for each in decided]
+    figures, production = pairs(project, [order(1), order(2, at=START + timedelta(seconds=1))], decided)
+    assert (production, figures["rejected"], figures["orphans"]) == (["noon", None], 1, 0)

@@ -64,3 +64,14 @@ def test_two_joining_mirrors_are_killed_again_and_again(project, kafka, topic):
         produce(kafka, decisions, [each for each in decided if each["ref"] in ids])
         fleet.start(name)
     reconcile(project, asked, decided, matched)
+
+
+def test_orders_are_shed_by_their_age_and_their_decisions_are_not_counted(project, kafka, topic):
+    decisions = configure(project, kafka, topic, 2, shed="1h")
+    asked, decided, _ = apart(list(orders(200)), 1)
+    produce(kafka, topic, asked[:150], timestamp_ms=int(time.time() - 7200) * 1000)
+    produce(kafka, topic, asked[150:])
+    produce(kafka, decisions, decided, timestamp_ms=int(time.time() - 7200) * 1000)
+    project.serve()
+    totals = [{"read": 200, "shed": 150, "evaluated": 50}]
+    eventually(lambda: project.sql("SELECT read, shed, evaluated FROM totals"), totals)

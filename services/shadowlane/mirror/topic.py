@@ -63,12 +63,13 @@ async def mirror_topic(
 
     async def watch_lag(stop: asyncio.Event) -> None:
         """Apart from the reading, which stands still while the agent is busy."""
-        fetched = -1
+        fetched = dict.fromkeys(source.members(), -1)
         while not await wait_for(stop, MARK_SECONDS):
-            members = source.members()
-            metrics.LAG.labels(name).set(lag := sum([await member.lag() for member in members]))
-            if fetched != (fetched := sum(member.fetched for member in members)) or not lag:
+            lags = {member: await member.lag() for member in fetched}
+            metrics.LAG.labels(name).set(sum(lags.values()))
+            if all(member.fetched != fetched[member] or not lag for member, lag in lags.items()):
                 health.beat(f"the consumer of {name}")
+                fetched = {member: member.fetched for member in fetched}
 
     async with _opened(kafka, publisher, link) as source:
         async with pipeline.running(outlet), background(read), background(watch_lag):

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from shadowlane.config.base import Section
+from shadowlane.config.base import Section, listed
 from shadowlane.config.expression import Expression
 from shadowlane.config.names import FieldPath, Secret, TopicName
 from shadowlane.config.units import Duration
@@ -36,7 +36,9 @@ class Join(Records):
     """The path of the order's id."""
     time: FieldPath | None = None
     """The default is `fields.time`, or else Kafka's timestamp."""
+    city: FieldPath | None = None
+    """For the zone of a time without an offset. The default is `fields.city`."""
     within: Duration = Field("5m", validate_default=True)
     """How far apart the two may be, and how long one waits for the other."""
-    secret: Secret | None = None
-    """Encrypts the records while they are on our topic. `mask` needs it."""
+    secret: Annotated[list[Secret], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
+    """Encrypts the records while they are on our topic. `mask` needs it. Of several, the later ones only decrypt."""

@@ -31,7 +31,7 @@ class Opener:
                 unasked[i] = Fate.SKIPPED
             elif problem:
                 rejected[i] = problem
-            elif self._path:
+            if self._path and event is not None and not problem:
                 payloads[i] = bytes(memoryview(orjson.dumps(event)))
         return replace(batch, payloads=payloads, rejected=rejected, unasked=unasked, opened=True)
 

@@ -1,8 +1,9 @@
 """Reads from each record what the join needs: its side, its order and its time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 from shadowlane.config.intake import Join
 from shadowlane.config.scenario import Scenario
@@ -12,6 +13,9 @@ from shadowlane.intake.mapping import as_label
 from shadowlane.intake.opening import Opener
 from shadowlane.intake.paths import column
 from shadowlane.intake.times import TimeReader
+from shadowlane.sampling.sampler import outside_share
+
+_UNINHABITED = "Etc/GMT+12"
 
 
 class Side(IntEnum):
@@ -38,43 +42,52 @@ class Arrival:
 
 class Sorter:
     def __init__(self, scenario: Scenario, join: Join) -> None:
-        fields, self._cities = scenario.fields, scenario.fields.city
+        fields, self._share = scenario.fields, scenario.agent.sample
         self._openers = Opener(scenario), Opener(join)
         self._ids, self._moments = (fields.id, (join.id,)), (fields.time, (join.time,) if join.time else fields.time)
-        self._times = TimeReader(scenario.timezone, scenario.dates)
+        self._cities = fields.city, (join.city,) if join.city else fields.city
+        self._times, self._may_be_stamped = TimeReader(scenario.timezone, scenario.dates), not join.time
+        by_city = len(set(scenario.timezone.values())) > 1
+        self._elsewhere = TimeReader({"default": _UNINHABITED}, scenario.dates) if by_city else None
 
     def arrivals(self, batch: Batch, sides: tuple[Side, ...]) -> Iterator[Arrival]:
         """Where both sides share a source, a record is a decision if the join's filter takes it."""
         found = [self._read(batch, side) for side in sides]
         for options in zip(*found, strict=True):
             arrival = next((each for each in options[::-1] if each.fate != Fate.SKIPPED), options[0])
-            if Side.ORDER in sides or arrival.fate != Fate.SKIPPED:  # what is no decision is none of our events either
+            if self._share < 1 and arrival.side != Side.NEITHER and outside_share([arrival.key], (), self._share):
+                if arrival.side == Side.ORDER:
+                    yield replace(arrival, side=Side.NEITHER, key="", payload=b"{}", fate=Fate.SKIPPED)
+            elif Side.ORDER in sides or arrival.fate != Fate.SKIPPED:  # what is no decision is no event either
                 yield arrival
 
     def _read(self, batch: Batch, side: Side) -> Iterator[Arrival]:
         batch = self._openers[side].open(batch)
         events = decode(batch.payloads, rejected := dict(batch.rejected))
         keys, moments = column(events, self._ids[side]), column(events, self._moments[side])
-        cities, undated = [as_label(city) or "" for city in column(events, self._cities)], dict[int, Rejection]()
-        times = self._times.read(moments, cities, undated)
+        cities = [as_label(city) or "" for city in column(events, self._cities[side])]
+        times = self._times.read(moments, cities, undated := dict[int, Rejection]())
         for i, payload in enumerate(batch.payloads):
             key, logged = as_label(keys[i]) or "", batch.logged[i] if batch.logged else 0
             place = batch.sources[i], batch.offsets[i], logged, batch.traceparents.get(i)
-            # An order that lacks either is rejected later, as any other would be.
-            problem, stamped = rejected.get(i), side == Side.DECISION and moments[i] is None and bool(logged)
-            if side == Side.DECISION and not problem:
-                absent = (
-                    self._ids[side][0]
-                    if not key
-                    else self._moments[side][0]
-                    if moments[i] is None and not logged
-                    else ""
-                )
-                missing = Rejection(Cause.MISSING_FIELD, f"production's decision has no value at {absent} (join)")
-                problem = missing if absent else None if stamped else undated.get(i)
+            time, problem = None if i in undated else times[i], rejected.get(i)
+            if side == Side.DECISION and not problem:  # an order is rejected later, as any other would be
+                problem = self._flaw(key, moments[i], cities[i], bool(logged), time)
+                problem = problem or (None if moments[i] is None else undated.get(i))
             if i in batch.unasked:
-                yield Arrival(Side.NEITHER, "", None, b"{}", *place, fate=batch.unasked[i])
-            elif problem or not key or (i in undated and not stamped):
+                yield Arrival(Side.NEITHER, key, time, b"{}", *place, fate=batch.unasked[i])
+            elif problem or not key or (side == Side.ORDER and time is None):
                 yield Arrival(Side.NEITHER, "", None, payload[:MAX_EVENT_BYTES], *place, rejection=problem)
             else:
-                yield Arrival(side, key, None if stamped else times[i], payload.strip(), *place)
+                yield Arrival(side, key, time, payload.strip(), *place)
+
+    def _flaw(self, key: str, moment: Any, city: str, stamped: bool, time: int | None) -> Rejection | None:
+        if not key:
+            lacks = f"no value at {self._ids[Side.DECISION][0]} (join.id)"
+        elif moment is None and not (stamped and self._may_be_stamped):
+            lacks = f"no value at {self._moments[Side.DECISION][0]} (join.time)"
+        elif self._elsewhere and time and not city and self._elsewhere.one(moment) != time:
+            lacks = "a time without an offset, and no city to give its zone (join.city)"
+        else:
+            return None
+        return Rejection(Cause.MISSING_FIELD, f"production's decision has {lacks}")

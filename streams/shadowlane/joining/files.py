@@ -7,7 +7,7 @@ from contextlib import closing
 from shadowlane.config.intake import Join
 from shadowlane.config.scenario import Scenario
 from shadowlane.errors import ShadowlaneError, UsageError
-from shadowlane.intake.batch import BATCH_BYTES, BATCH_EVENTS, Batch
+from shadowlane.intake.batch import BATCH_BYTES, BATCH_EVENTS, Batch, Fate
 from shadowlane.intake.files import EventFiles
 from shadowlane.intake.opening import Opener
 from shadowlane.joining.arrivals import Arrival, Side, Sorter
@@ -45,14 +45,16 @@ def _in_order(arrivals: Iterator[Arrival]) -> Iterator[Arrival]:
     try:
         # An empty name is a file that no other process can open, and that goes when this one does.
         with closing(sqlite3.connect("", check_same_thread=False)) as disk:
-            disk.execute("CREATE TABLE arrivals (side, key, time, payload, source, offset)")
+            disk.execute("CREATE TABLE arrivals (side, key, time, payload, source, offset, fate)")
             for each in arrivals:
-                if each.side == Side.NEITHER:
-                    yield each
+                if each.key and each.time:
+                    row = each.side, each.key, each.time, each.payload, each.source, each.offset, each.fate
+                    disk.execute("INSERT INTO arrivals VALUES (?, ?, ?, ?, ?, ?, ?)", row)
                 else:
-                    row = each.side, each.key, each.time or each.logged, each.payload, each.source, each.offset
-                    disk.execute("INSERT INTO arrivals VALUES (?, ?, ?, ?, ?, ?)", row)
-            yield from (Arrival(*row) for row in disk.execute("SELECT * FROM arrivals ORDER BY time, side, payload"))
+                    yield each
+            for *known, fate in disk.execute("SELECT * FROM arrivals ORDER BY time, side, payload"):
+                (arrival := Arrival(*known)).fate = fate and Fate(fate)
+                yield arrival
     except sqlite3.OperationalError as error:
         raise ShadowlaneError(
             f"cannot sort the files for the join: {error}; set TMPDIR to a folder with room"

@@ -3,6 +3,9 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import median_high
+
+from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.config.intake import JOINED
 from shadowlane.intake.batch import Batch, Fate
@@ -10,30 +13,49 @@ from shadowlane.joining.arrivals import Arrival, Side
 
 MAX_WAITING, MAX_WAITING_BYTES = 200_000, 128 << 20
 _MAX_OF_A_KEY = 100
+_MAX_RECALLED = 100_000
 
 
 class Joiner:
     """Every order comes out once, with its decision or without. A decision that finds no order is an orphan."""
 
     def __init__(self, within_ms: int) -> None:
-        self._within, self._bytes = within_ms, 0
+        self.within, self._bytes = within_ms, 0
         self.waiting: OrderedDict[int, tuple[Arrival, int]] = OrderedDict()
         """By serial number, each with the clock's time at its arrival."""
         self._by_key: dict[tuple[int, str], list[int]] = {}
+        self.recalled: OrderedDict[int, tuple[int, int]] = OrderedDict()
+        """By fingerprint, the serial number and the clock's time of what came lately, paired or not."""
 
     def add(self, serial: int, arrival: Arrival, clock: int) -> Iterator[Arrival]:
+        repeated = self.recall(serial, arrival, clock)
         if arrival.side == Side.NEITHER:
             yield arrival
             return
+        if repeated:  # it must not take the partner of the order's next dispatch
+            yield from [replace(arrival, payload=b"{}", fate=Fate.DUPLICATE)] * (arrival.side == Side.ORDER)
+            return
         others = self._by_key.get((1 - arrival.side, arrival.key), ())
         gap, nearest = min(((_apart(arrival, self.waiting[each][0]), each) for each in others), default=(0, None))
-        if nearest is not None and gap <= self._within:
+        if nearest is not None and gap <= self.within:
             order, decision = sorted((arrival, self._take(nearest)), key=lambda each: each.side)
             yield _joined(order, decision.payload)
             return
         self.keep(serial, arrival, clock)
         if len(own := self._by_key[arrival.side, arrival.key]) > _MAX_OF_A_KEY:
-            yield _alone(self._take(own[0]))
+            yield from self._alone(own[0])
+
+    def recall(self, serial: int, arrival: Arrival, clock: int) -> bool:
+        """Whether the same has come lately. Of a record that the filter skipped, only the order counts."""
+        if not arrival.key:
+            return False
+        if arrival.side == Side.NEITHER:
+            mark = digest(arrival.key.encode())
+        else:
+            mark = digest(arrival.payload, (arrival.time or arrival.logged) * 2 + arrival.side)
+        known = self.recalled.pop(mark, None)
+        self.recalled[mark] = serial, clock
+        return known is not None
 
     def keep(self, serial: int, arrival: Arrival, clock: int) -> None:
         self.waiting[serial] = arrival, clock
@@ -44,13 +66,25 @@ class Joiner:
         """Those that have waited their time, and the oldest while there are too many."""
         while self.waiting:
             serial, (_, since) = next(iter(self.waiting.items()))
-            if clock - since <= self._within and len(self.waiting) <= MAX_WAITING and self._bytes <= MAX_WAITING_BYTES:
-                return
-            yield _alone(self._take(serial))
+            if clock - since <= self.within and len(self.waiting) <= MAX_WAITING and self._bytes <= MAX_WAITING_BYTES:
+                break
+            yield from self._alone(serial)
+        while self.recalled:
+            if len(self.recalled) <= _MAX_RECALLED and clock - next(iter(self.recalled.values()))[1] <= 2 * self.within:
+                break
+            self.recalled.popitem(last=False)
 
     def earliest(self) -> int | None:
-        """The event time of the longest waiting, before which no window should close."""
-        return next((arrival.time for arrival, _ in self.waiting.values() if arrival.time), None)
+        """Of the waiting orders' times, before which no window should close. A clock that is far off holds none."""
+        times = [each.time for each, _ in self.waiting.values() if each.side == Side.ORDER and each.time]
+        floor = median_high(times) - 2 * self.within if times else 0
+        return min((time for time in times if time >= floor), default=None)
+
+    def _alone(self, serial: int) -> Iterator[Arrival]:
+        if (arrival := self._take(serial)).side == Side.ORDER:
+            yield _joined(arrival, b"null")
+        elif digest(arrival.key.encode()) not in self.recalled:  # or else its order came, and was skipped
+            yield replace(arrival, payload=b"{}", fate=Fate.ORPHAN)
 
     def _take(self, serial: int) -> Arrival:
         arrival, _ = self.waiting.pop(serial)
@@ -82,9 +116,3 @@ def _apart(a: Arrival, b: Arrival) -> int:
 def _joined(order: Arrival, decision: bytes) -> Arrival:
     """Of two equal keys the last counts, so an order cannot bring a `joined` of its own."""
     return replace(order, payload=b'%s,"%s":%s}' % (order.payload[:-1], JOINED.encode(), decision))
-
-
-def _alone(arrival: Arrival) -> Arrival:
-    return (
-        _joined(arrival, b"null") if arrival.side == Side.ORDER else replace(arrival, payload=b"{}", fate=Fate.ORPHAN)
-    )

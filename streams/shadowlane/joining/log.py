@@ -13,11 +13,12 @@ from typing import Any
 import cramjam
 import numpy as np
 import orjson
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from shadowlane.config.intake import Join
+from shadowlane.errors import UsageError
 from shadowlane.intake.batch import Cause, Fate, Rejection
-from shadowlane.joining.arrivals import Arrival, Side
+from shadowlane.joining.arrivals import Arrival
 from shadowlane.joining.joiner import Joiner
 
 ARRIVAL, TICK, SNAPSHOT = "arrival", "tick", "snapshot"
@@ -25,15 +26,16 @@ ARRIVAL, TICK, SNAPSHOT = "arrival", "tick", "snapshot"
 _LONGEST_STEP_MS = 3000
 """Ticks come every second. A longer silence is an outage, which must not use up anyone's wait."""
 _PER_RECORD = 1 << 20
-_UNREADABLE = Rejection(Cause.BAD_JSON, "it was encrypted with another `join.secret`")
 
 Header = tuple[str, bytes]
 
 
 class Codec:
     def __init__(self, join: Join) -> None:
-        digest = join.secret and hashlib.sha256(join.secret.get_secret_value().encode()).digest()
-        self._cipher = Fernet(base64.urlsafe_b64encode(digest)) if digest else None
+        keys = [
+            base64.urlsafe_b64encode(hashlib.sha256(each.get_secret_value().encode()).digest()) for each in join.secret
+        ]
+        self._cipher = MultiFernet(map(Fernet, keys)) if keys else None
 
     def encode(self, arrival: Arrival) -> tuple[Header, bytes]:
         each, problem = arrival, arrival.rejection
@@ -55,27 +57,35 @@ class Codec:
 
     def decode(self, record: Any) -> Arrival:
         value = record.value
-        try:
-            if record.headers[0][1]:
+        if record.headers[0][1]:
+            try:
                 value = (self._cipher or Fernet(Fernet.generate_key())).decrypt(value)
-        except InvalidToken:
-            return Arrival(Side.NEITHER, "", None, b"{}", "", record.offset, rejection=_UNREADABLE)
+            except InvalidToken:
+                raise UsageError(f"{record.topic} needs an earlier `join.secret`; list it after the new one") from None
         facts, _, payload = value.partition(b"\n")
         side, key, time, source, offset, logged, parent, fate, problem = orjson.loads(facts)
         rejection = problem and Rejection(Cause(problem.pop("cause")), **problem)
         return Arrival(side, key, time, payload, source, offset, logged, parent, fate and Fate(fate), rejection)
 
 
+def tick(join: Join, behind: bool) -> bytes:
+    """It carries `within`, so that a change of the config takes effect at one place in the log."""
+    return orjson.dumps([round(join.within * 1000), behind])
+
+
 class JoinLog:
     def __init__(self, lane: str, join: Join, snapshot: bytes | None = None) -> None:
-        self._lane, self._codec, self.joiner = lane, Codec(join), Joiner(round(join.within * 1000))
         saved = orjson.loads(bytes(cramjam.zstd.decompress(snapshot))) if snapshot else {}
+        self._lane, self._codec = lane, Codec(join)
+        self.joiner = Joiner(saved.get("within", round(join.within * 1000)))
         self._done: int = saved.get("done", -1)
         self._seen: dict[str, list[int]] = saved.get("seen", {})
         """For each of production's partitions: the last offset that came through here, and the latest timestamp."""
         self._waited = set(np.cumsum(saved.get("waiting", []), dtype=np.int64).tolist())
-        self.start = min(self._waited, default=self._done + 1)
+        self._recalled_from: int = saved.get("recalled_from", 0)
+        self.start = min([*self._waited, self._recalled_from])
         """Where to read from, to be as the snapshot was."""
+        self._restoring = self.start <= self._done
         self._clock, self._logged, self._behind_at = 0, 0, 0
 
     @property
@@ -85,25 +95,36 @@ class JoinLog:
 
     def snapshot(self) -> bytes | None:
         """None while an earlier one is still being restored."""
-        waiting = np.diff(list(self.joiner.waiting), prepend=0).tolist()
-        state = orjson.dumps({"done": self._done, "seen": self._seen, "waiting": waiting})
-        return None if self._waited else bytes(cramjam.zstd.compress(state))
+        state = {
+            "done": self._done,
+            "seen": self._seen,
+            "within": self.joiner.within,
+            "waiting": np.diff(list(self.joiner.waiting), prepend=0).tolist(),
+            "recalled_from": next((serial for serial, _ in self.joiner.recalled.values()), self._done + 1),
+        }
+        return None if self._restoring else bytes(cramjam.zstd.compress(orjson.dumps(state)))
 
     def take(self, record: Any) -> Iterator[Arrival]:
         self._clock += min(max(record.timestamp - self._logged, 0), _LONGEST_STEP_MS)
         self._logged, kind = record.timestamp, record.headers[0][0] if record.headers else ""
-        if record.offset <= self._done:
-            if record.offset in self._waited:
-                self._waited.remove(record.offset)
-                self.joiner.keep(record.offset, self._codec.decode(record), self._clock)
+        serial, joiner, self._restoring = record.offset, self.joiner, record.offset < self._done
+        if serial <= self._done:
+            if serial in self._waited:
+                joiner.keep(serial, self._codec.decode(record), self._clock)
+            if kind == ARRIVAL and serial >= self._recalled_from:
+                joiner.recall(serial, self._codec.decode(record), self._clock)
             return
-        self._done, self._waited = record.offset, set()
-        self._behind_at = self._logged if kind == TICK and record.value else self._behind_at
-        found = list(self.joiner.expire(self._clock))
+        self._done, self._waited = serial, set()
+        if kind == TICK:
+            joiner.within, behind = orjson.loads(record.value)
+            self._behind_at = self._logged if behind else self._behind_at
+        found = list(joiner.expire(self._clock))
         if kind == ARRIVAL and self._is_new(arrival := self._codec.decode(record)):
-            found += self.joiner.add(record.offset, arrival, self._clock)
+            found += joiner.add(serial, arrival, self._clock)
+        elif kind == ARRIVAL:  # as a restore will, which cannot tell it from a new one
+            joiner.recall(serial, arrival, self._clock)
         for n, each in enumerate(found):
-            yield replace(each, source=self._lane, offset=record.offset * _PER_RECORD + n)
+            yield replace(each, source=self._lane, offset=serial * _PER_RECORD + n)
 
     def _is_new(self, arrival: Arrival) -> bool:
         """A forwarder that crashed sends some records again. A passed offset that is newer than all is a new topic."""

@@ -51,9 +51,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def joined(
         cls, kafka: Kafka, group: str, partitions: Sequence[TopicPartition], from_end: bool
     ) -> AsyncIterator["Member"]:
-        if from_end:
-            await patiently(_start_at_the_end, kafka, group, partitions)
         consumer, topics = new_consumer(kafka, group, reset="none"), sorted({each.topic for each in partitions})
+        for topic in topics if from_end else ():
+            await patiently(_start_at_the_end, kafka, group, [each for each in partitions if each.topic == topic])
         member = cls(kafka, consumer, topics)
         consumer.subscribe(topics, listener=member)
         async with started(consumer, kafka):

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -18,10 +19,10 @@ from xxhash import xxh3_64_intdigest as digest
 from shadowlane.config.intake import Join
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.scenario import Scenario
-from shadowlane.intake.batch import Batch
+from shadowlane.intake.batch import Batch, Fate
 from shadowlane.joining.arrivals import Arrival, Side, Sorter
 from shadowlane.joining.joiner import as_batch
-from shadowlane.joining.log import SNAPSHOT, TICK, Codec, JoinLog
+from shadowlane.joining.log import SNAPSHOT, TICK, Codec, JoinLog, tick
 from shadowlane.transport.group import Member, Progress, lane_of
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.publisher import Publisher
@@ -31,6 +32,7 @@ from shadowlane.transport.topics import create_topics
 _TICK_SECONDS = 1.0
 _SNAPSHOT_SECONDS = 5.0
 _FORWARDED = 2000
+_LONGEST_OUTAGE = 7 * 86_400
 _SETTINGS = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": str(2 << 20)}
 
 
@@ -56,11 +58,12 @@ class JoinedSource:
     ) -> AsyncIterator["JoinedSource"]:
         assert scenario.join
         assert scenario.topic
-        await patiently(create_topics, kafka, {join_topic(kafka, name): (kafka.partitions, _SETTINGS)})
+        settings = _SETTINGS | {"retention.ms": str(round((_LONGEST_OUTAGE + 2 * scenario.join.within) * 1000))}
+        await patiently(create_topics, kafka, {join_topic(kafka, name): (kafka.partitions, settings)})
         partitions = await patiently(require_topic, kafka, join_topic(kafka, name))
         topics = sorted({scenario.topic, scenario.join.topic or scenario.topic})
         async with (
-            TopicSource.open(kafka, f"mirror.{name}", topics, scenario.start == "latest", scenario.shed) as upstream,
+            TopicSource.open(kafka, f"mirror.{name}", topics, scenario.start == "latest", shed=None) as upstream,
             Member.joined(kafka, f"join.{name}", partitions, from_end=False) as member,
         ):
             source = cls(scenario, scenario.join, upstream, member, publisher)
@@ -74,7 +77,7 @@ class JoinedSource:
         found: list[Arrival] = []
         for partition, records in (await self._member.fetch(limit, wait)).items():
             if log := self._logs.get(partition) or self._begin(partition, records[0]):
-                found += (arrival for record in records for arrival in log.take(record))
+                found += (self._unless_old(each, record.timestamp) for record in records for each in log.take(record))
         snapshots = {}
         if time.monotonic() - self._saved_at > _SNAPSHOT_SECONDS:
             self._saved_at = time.monotonic()
@@ -97,6 +100,13 @@ class JoinedSource:
 
     def members(self) -> list[Member]:
         return [self._member, self._upstream.member]
+
+    def _unless_old(self, arrival: Arrival, released: int) -> Arrival:
+        """An order's age leaves out its wait for production's decision."""
+        if not (shed := self._scenario.shed) or arrival.side != Side.ORDER or arrival.fate:
+            return arrival
+        due = min(released, arrival.logged + self._join.within * 1000)
+        return replace(arrival, payload=b"{}", fate=Fate.SHED) if due < (time.time() - shed) * 1000 else arrival
 
     def _begin(self, partition: TopicPartition, first: Any) -> JoinLog | None:
         """None when what was fetched with the first record is to be fetched again, from further back."""
@@ -123,7 +133,7 @@ class JoinedSource:
             self._keep_abreast(behind, reached)
             if ticks := time.monotonic() - ticked >= _TICK_SECONDS:
                 late = any(left is None or left > _FORWARDED for left in behind.values())
-                records += [(partition, (TICK, b""), b"behind" * late) for partition in partitions]
+                records[:0] = [(partition, (TICK, b""), tick(self._join, late)) for partition in partitions]
             await self._publisher.send_to(records)
             unsaved |= offsets
             if ticks:

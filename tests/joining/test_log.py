@@ -1,0 +1,65 @@
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowlane.config.intake import Join
+from shadowlane.errors import UsageError
+from shadowlane.intake.batch import Fate
+from shadowlane.joining.arrivals import Arrival, Side
+from shadowlane.joining.joiner import Joiner
+from shadowlane.joining.log import TICK, Codec, JoinLog, tick
+
+
+def join(within=3, secret=()):
+    return Join.model_validate({"id": "id", "within": f"{within}s", "secret": list(secret)})
+
+
+def as_log(steps, config):
+    """A step is a pause, and then a tick with a new `within` or an arrival."""
+    log, now = [((TICK, b""), tick(config, behind=False), 0)], 0
+    for pause, step in steps:
+        now += pause
+        if type(step) is int:
+            log.append(((TICK, b""), tick(join(step), behind=False), now))
+        else:
+            side, key, second, resent = step
+            fate = Fate.SKIPPED if side == Side.NEITHER else None
+            arrival = Arrival(side, key, 1000 * second, b'{"a":1}', "t/0", 0 if resent else len(log), 1, fate=fate)
+            log.append((*Codec(config).encode(arrival), now))
+    return [
+        SimpleNamespace(topic="t", offset=offset, headers=[header], value=value, timestamp=10**6 + at)
+        for offset, (header, value, at) in enumerate(log)
+    ]
+
+
+def taken(log, records):
+    return [arrival for record in records for arrival in log.take(record)]
+
+
+ARRIVALS = st.tuples(st.sampled_from(Side), st.sampled_from("ab"), st.integers(1, 6), st.booleans())
+STEPS = st.lists(st.tuples(st.integers(0, 4000), st.one_of(ARRIVALS, ARRIVALS, st.integers(1, 9))), min_size=12)
+
+
+@given(STEPS)
+def test_a_snapshot_from_any_point_gives_the_same_output_whatever_the_config_then_says(steps):
+    records = as_log(steps, join())
+    for cut in range(1, len(records)):
+        taken(first := JoinLog("lane", join()), records[:cut])
+        second = JoinLog("lane", join(within=60), first.snapshot())
+        assert taken(second, records[second.start :]) == taken(first, records[cut:])
+
+
+def test_a_new_secret_needs_the_old_one_beside_it():
+    records = as_log([(0, (Side.ORDER, "a", 1, False)), (0, (Side.DECISION, "a", 1, False))], join(secret=["old"]))
+    assert len(taken(JoinLog("lane", join(secret=["new", "old"])), records)) == 1
+    with pytest.raises(UsageError, match="list it after the new one"):
+        taken(JoinLog("lane", join(secret=["new"])), records)
+
+
+def test_clocks_that_are_far_off_neither_hold_windows_nor_free_them():
+    joiner = Joiner(60_000)
+    for serial, time in enumerate([9 * 10**12, 10**11, 10**12 + 2, 10**12, 10**12 + 1]):
+        assert not list(joiner.add(serial, Arrival(Side.ORDER, str(serial), time, b"{}", "t", serial), 0))
+    assert joiner.earliest() == 10**12
