@@ -124,3 +124,25 @@ def test_a_bad_csv_line_costs_only_itself(read):
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(read, name, content, message):
     with pytest.raises(ShadowlaneError, match=f"{name}: .*{message}"):
         read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "reading"),
+    [
+        *((",", cell, "text") for cell in ("1,200", "1\u00a0200", "$12.5", "12 %", "\uff11\uff12")),
+        (";", "1.200", 1.2),
+        ("\t", "1,200", 1.2),
+        *((",", cell, None) for cell in ("1.200", "007", "1.3.2027", "10.100.200.123")),
+        (";", "0,125", None),
+        ("\t", "1.200", None),
+    ],
+)
+def test_a_column_whose_numbers_may_be_misread_gets_one_warning(read, caplog, delimiter, cell, reading):
+    read("a.csv", f'id,km\n1,5\n2,"@"\n3,"{"$7" if reading else 7}"\n'.replace(",", delimiter).replace("@", cell))
+    expected = [f"line 3, column 'km': {cell!r} is read as {reading}"] if reading else []
+    assert [message.partition(";")[0] for message in caplog.messages] == expected
+
+
+def test_a_number_that_json_lacks_is_named():
+    decode([json.dumps({"fee": float("nan")}).encode(), b'{"fee": -Infinity}'], rejected := {})
+    assert all("write null" in rejected[i].detail for i in (0, 1))

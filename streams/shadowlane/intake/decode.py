@@ -69,4 +69,6 @@ def _explain(error: orjson.JSONDecodeError, payload: bytes) -> Rejection:
     hint = "" if text.startswith(b"{") and text != b"{" and not text.endswith(b"},") else f"; {_ONE_A_LINE}"
     if b"}\r{" in text:
         hint = "; save the file with LF or CRLF line ends"
+    elif error.doc.startswith(("NaN", "Infinity", "-Infinity"), error.pos):
+        hint = "; JSON has no NaN or Infinity, so write null"
     return Rejection(Cause.BAD_JSON, f"not valid JSON: {error.msg} at character {error.pos + 1}{hint}")

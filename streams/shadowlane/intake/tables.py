@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,11 +18,16 @@ from shadowlane.errors import ShadowlaneError
 from shadowlane.intake.batch import BATCH_EVENTS, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
 from shadowlane.intake.jsonlines import Record
 
+log = logging.getLogger(__name__)
+
 # A leading zero, a plus sign or more digits than 64 bits hold make a code, not a quantity, so those stay text.
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][+-]?[0-9]{1,2})?|[1-9][eE][+-][0-9]{1,2})")
 _DECIMAL_COMMA = re.compile(r"-?([0-9]+|[1-9][0-9]{0,2}([. \u00a0\u202f][0-9]{3})+),[0-9]+")
 _THOUSANDS_COMMAS = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+")
+_ONE_GROUP = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DRESSED = re.compile(r"-?[$€£¥￥]?\s?-?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,．]\d+)?\s?[$€£¥元%]?")
+_CODE = re.compile(r"-?[0-9]+|[0-9]+(\.[0-9]+){3}")
 _WORDS = {"": None, "true": True, "false": False}
 _NESTED = re.compile(r"\w+(\.\w+)+")
 _DELIMITERS = ",;\t|"
@@ -40,7 +46,8 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
     reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     header = [name.strip() for name in next(reader([top[:MAX_EVENT_BYTES]]))]
     to_json = _row_encoder(header)
-    cell = lru_cache(1 << 16)(partial(_cell, delimiter != ","))
+    doubts = _Doubts(header, delimiter)
+    cell = lru_cache(1 << 16)(partial(_cell, delimiter != ",", doubts))
     rows = reader(lines, strict=True)
     while True:
         lines.taken.clear()
@@ -56,6 +63,8 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
                 yield lines.taken[0][0], to_json([cell.__wrapped__(text) for text in row]), None
             else:
                 yield lines.taken[0][0], to_json(list(map(cell, row))), None
+            if doubts.noted:
+                doubts.warn(lines.taken[0][0], row)
         except (csv.Error, orjson.JSONEncodeError) as error:
             number, text = lines.taken[0]
             rejection = NOT_UTF8
@@ -104,17 +113,44 @@ class _Lines:
         return line
 
 
-def _cell(decimal_commas: bool, text: str) -> Any:
+class _Doubts:
+    """Cells that may not have been read as they were meant. A column gets one warning."""
+
+    def __init__(self, header: Sequence[str], delimiter: str) -> None:
+        self.noted: dict[str, str | float] = {}
+        self._unwarned = dict(enumerate(header))
+        # Only files with semicolons commonly have a point between thousands.
+        self._marks = ",." if delimiter == ";" else ","
+
+    def number(self, text: str, value: float) -> float:
+        if text[-4:-3] in self._marks and _ONE_GROUP.fullmatch(text):
+            self.noted[text] = value
+        return value
+
+    def text(self, text: str) -> str:
+        if _DRESSED.fullmatch(text) and not _CODE.fullmatch(text):
+            self.noted[text] = "text"
+        return text
+
+    def warn(self, line: int, row: Sequence[str]) -> None:
+        for i, text in enumerate(map(str.strip, row)):
+            if text in self.noted and (name := self._unwarned.pop(i, None)):
+                fix = "if that is wrong, write numbers without units or marks between thousands, as in 1200.5"
+                log.warning("line %d, column %r: %r is read as %s; %s", line, name, text, self.noted[text], fix)
+        self.noted.clear()
+
+
+def _cell(decimal_commas: bool, doubts: _Doubts, text: str) -> Any:
     text = text.strip()
     if _INTEGER.fullmatch(text):
         return int(text)
     if _DECIMAL.fullmatch(text):
-        return float(text)
+        return doubts.number(text, float(text)) if decimal_commas else float(text)
     if _THOUSANDS_COMMAS.fullmatch(text):
         return float(text.replace(",", ""))
     if decimal_commas and _DECIMAL_COMMA.fullmatch(text):
-        return float(re.sub(r"[^0-9,-]", "", text).replace(",", "."))
-    return _WORDS.get(text.lower(), text)
+        return doubts.number(text, float(re.sub(r"[^0-9,-]", "", text).replace(",", ".")))
+    return _WORDS.get(text.lower(), doubts.text(text))
 
 
 def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
@@ -144,8 +180,13 @@ def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
 def _json_values(array: pa.Array) -> list[Any]:
     if pa.types.is_float32(array.type):
         array = array.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
-    values: list[Any] = array.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(array.type) else None)
+    # Asking for maps as objects makes the conversion ten times as slow, whether or not there are any.
+    values: list[Any] = array.to_pylist(maps_as_pydicts="lossy" if _has_map(array.type) else None)
     return values
+
+
+def _has_map(kind: pa.DataType) -> bool:
+    return pa.types.is_map(kind) or any(_has_map(kind.field(i).type) for i in range(kind.num_fields))
 
 
 def json_default(value: Any) -> Any:
