@@ -23,3 +23,17 @@ def test_a_key_may_replace_a_merged_one_but_not_be_repeated():
     assert parsed("a: &a {x: 1}\nb: &b {<<: *a, x: 2}\nc: {<<: *b}")["c"] == {"x": 2}
     with pytest.raises(UsageError, match=r'a\.yaml:2: .*duplicate key "a";'):
         parsed("a: 1\na: 2")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a: 1\nb:\u00a02\nc: 3", "no-break space"),
+        ("a: 1\nb\uff1a2\nc: 3", "full-width colon"),
+        ("```yaml\na: 1\n```", "lines of ```"),
+        ("a: !!int many", "many"),
+    ],
+)
+def test_text_that_is_not_yaml_is_refused_with_its_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        parsed(text)

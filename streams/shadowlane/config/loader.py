@@ -33,6 +33,12 @@ _REMEDIES = {
     "string_type": "must be text",
     "too_short": "must not be empty",
 }
+_STRAYS = {
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "there is a no-break space on this line or just above; type a plain one",
+    "\uff1a": "there is a full-width colon on this line or just above; type a plain one, and a space",
+    "```": "take out the lines of ``` around the text",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -100,15 +106,13 @@ class Document:
             raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            hint = (
-                "indent with spaces, not tabs"
-                if "\t" in "".join(text.split("\n")[line:][:1])
-                else "check the indentation and quotes"
-            )
+            # The parser may notice a line or two after the cause.
+            near = "\n".join(text.split("\n")[max(line - 2, 0) : line + 1])
+            hint = next((fix for stray, fix in _STRAYS.items() if stray in near), "check the indentation and quotes")
             raise UsageError(f"{path}:{line + 1}: not valid YAML: {error.problem}; {hint}") from None
         except RecursionError:
             raise UsageError(f"{path}: nested too deeply") from None
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, ValueError, KeyError) as error:  # a scalar that is not of its tag, such as 0x_
             raise UsageError(f"{path}: not valid YAML: {error}") from None
 
     def validate(self, model: type[Model], environment: bool = True) -> Model:
