@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
 
 from shadowlane.config.service import Tokens
 
@@ -29,6 +30,8 @@ class Access:
     def __init__(self, tokens: Tokens | None) -> None:
         self._tokens = [getattr(tokens, role).get_secret_value().encode() for role in _ROLES if tokens]
         self.guarded = bool(tokens)
+        self.scheme = [Depends(HTTPBearer(auto_error=False))] if tokens else []
+        """Dependencies that check nothing, and tell the OpenAPI document that a route takes a token."""
 
     def needs(self, role: Role) -> Any:
         """A route's dependency."""

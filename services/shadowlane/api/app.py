@@ -4,16 +4,17 @@ import json
 from collections.abc import Mapping
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.routing import APIRoute
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 from starlette.types import ASGIApp
 
 from shadowlane.api.access import Access
-from shadowlane.api.errors import status_of
+from shadowlane.api.errors import refusals, status_of
 from shadowlane.api.events import events_router
 from shadowlane.api.insights import Views, insights_router
 from shadowlane.api.library import Library
@@ -25,6 +26,12 @@ from shadowlane.mirror.link import Link
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
 
+# Without a media type of their own, they would be documented as having the route's.
+_METRICS_REFUSALS = {
+    status: {"description": each["description"], "content": {"application/json": {}}}
+    for status, each in refusals(401, 403).items()
+}
+
 
 class Probe(BaseModel):
     ok: bool
@@ -35,7 +42,7 @@ def create_app(
     health: Health, links: Mapping[str, Link], library: Library, mirrors: Mapping[str, RequestMirror] | None
 ) -> ASGIApp:
     """With no mirrors it serves only the probes and the metrics."""
-    app = FastAPI(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
+    app = FastAPIOffline(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
     config = library.config
     access = Access(config.api.tokens)
 
@@ -53,7 +60,9 @@ def create_app(
         """Fails while starting, stopping, or waiting for the store."""
         return probe(health.unready(), response)
 
-    @app.get("/metrics", response_class=Response, dependencies=[access.needs("viewer")])
+    viewer = [*access.scheme, access.needs("viewer")]
+
+    @app.get("/metrics", response_class=PlainTextResponse, dependencies=viewer, responses=_METRICS_REFUSALS)
     async def metrics() -> Response:
         """Prometheus metrics."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
@@ -72,9 +81,9 @@ def create_app(
     if mirrors is None:
         return app
     events = events_router(config, access, health, mirrors)
-    app.include_router(events)
-    app.include_router(modes_router(access, links))
-    app.include_router(insights_router(access, views := Views(library)))
+    views = Views(library)
+    for router in (events, modes_router(access, links), insights_router(access, views)):
+        app.include_router(router, dependencies=access.scheme, responses=refusals(400, 401, 403, 404, 409, 503))
     app.include_router(console_router(access, views))
     routes = (route for route in events.routes if isinstance(route, APIRoute))
     return with_shortcut(app, next(route.endpoint for route in routes if route.path.startswith(DECIDE)))

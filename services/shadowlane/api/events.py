@@ -9,6 +9,7 @@ from pydantic import BaseModel, JsonValue
 from starlette.requests import ClientDisconnect
 
 from shadowlane.api.access import Access
+from shadowlane.api.errors import Refusal, refusals
 from shadowlane.config.rollout import Mode
 from shadowlane.config.service import Config
 from shadowlane.intake.batch import MAX_EVENT_BYTES, Rejection
@@ -19,7 +20,7 @@ from shadowlane.runtime.process import wait_for
 MAX_BODY_BYTES = 64 << 20
 _LISTED_REJECTIONS = 20
 _ONE_EVENT = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
-_JSON_LINES = {"requestBody": {"required": True, "content": {"application/x-ndjson": {"schema": {"type": "string"}}}}}
+_JSON_LINES = {"requestBody": {"content": {"application/x-ndjson": {"schema": {"type": "string"}}}}}
 
 
 class Execution(BaseModel):
@@ -53,7 +54,7 @@ def no_such_scenario(names: Iterable[str]) -> HTTPException:
 
 
 def events_router(config: Config, access: Access, health: Health, mirrors: Mapping[str, RequestMirror]) -> APIRouter:
-    router = APIRouter()
+    router = APIRouter(responses=refusals(413, 415))
 
     def mirror_of(scenario: str, request: Request) -> RequestMirror:
         access.require("caller", request)
@@ -78,7 +79,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
             raise HTTPException(400, f"{result.cause}: {result.detail}")
         return Response(result, media_type="application/json")
 
-    @router.post("/v1/events/{scenario}", openapi_extra=_JSON_LINES, responses={400: {"model": Receipt}})
+    @router.post("/v1/events/{scenario}", openapi_extra=_JSON_LINES, responses={400: {"model": Receipt | Refusal}})
     async def events(
         scenario: str, request: Request, response: Response, traceparent: Annotated[str | None, Header()] = None
     ) -> Receipt:

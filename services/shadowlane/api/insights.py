@@ -1,11 +1,12 @@
 """Everything that a page shows, as JSON. Each view below is both a route and a page."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
 from shadowlane.api.access import Access
+from shadowlane.api.errors import Refusal, refusals
 from shadowlane.api.events import MAX_BODY_BYTES, read_body
 from shadowlane.api.library import Library
 from shadowlane.insight import candidates, context, outcomes, reviews, scenarios
@@ -14,6 +15,7 @@ from shadowlane.insight.report import report
 from shadowlane.insight.trace import trace
 from shadowlane.intake.files import batches
 from shadowlane.intake.jsonlines import read_json
+from shadowlane.intake.outcomes import OutcomeReceipt
 from shadowlane.runtime.process import now_us
 from shadowlane.store.client import Row
 from shadowlane.store.scope import NotFoundError
@@ -21,8 +23,15 @@ from shadowlane.store.writer import LIVE
 from shadowlane.trial.questions import CALLS, MOST_CALLS
 
 Asked = Annotated[Question, Depends()]
-_OUTCOMES = {
-    "requestBody": {"required": True, "content": {"application/json": {"schema": {"type": ["object", "array"]}}}}
+_RECORDS = {
+    "application/json": {"schema": {"type": ["object", "array"]}},
+    "application/x-ndjson": {"schema": {"type": "string"}},
+}
+_OUTCOMES = {"requestBody": {"required": True, "content": _RECORDS}}
+_OUTCOME_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"model": OutcomeReceipt},
+    400: {"model": OutcomeReceipt | Refusal},
+    **refusals(413, 415),
 }
 
 
@@ -85,7 +94,7 @@ class Subject(BaseModel):
 
 
 def insights_router(access: Access, views: Views) -> APIRouter:
-    router, library = APIRouter(prefix="/v1"), views.library
+    router, library = APIRouter(prefix="/v1", responses=refusals(500)), views.library
     viewer, caller, operator = [access.needs("viewer")], [access.needs("caller")], [access.needs("operator")]
     for name in (
         "runs",
@@ -122,7 +131,9 @@ def insights_router(access: Access, views: Views) -> APIRouter:
         """Stores a verdict on a decision or an alert."""
         return await library.consult(lambda desk: reviews.record(desk.scope(desk.run(run), scenario), review, now_us()))
 
-    @router.post("/outcomes", dependencies=caller, openapi_extra=_OUTCOMES, response_model=None)
+    @router.post(
+        "/outcomes", dependencies=caller, openapi_extra=_OUTCOMES, responses=_OUTCOME_ANSWERS, response_model=None
+    )
     async def add_outcomes(request: Request, response: Response) -> Row:
         """Takes one outcome record, a list of them, or JSON Lines. A bad record costs only itself."""
         body, days = await read_body(request, MAX_BODY_BYTES), library.config.retention.cold

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import APIRouter, HTTPException, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic_core import PydanticSerializationError
 from xxhash import xxh3_64_hexdigest
 
 from shadowlane.api.access import Access
+from shadowlane.api.errors import refusals
 from shadowlane.api.events import no_such_scenario
 from shadowlane.config.rollout import Mode, Toggle
 from shadowlane.errors import UnavailableError
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _MODE = ("city", "mode", "cities", "learning", "toggle", "alerts")
 _VERDICT = ("verdict", "for_mode", "city", "mode", "reasons", "gates")
+_NO_PASS: dict[int | str, dict[str, Any]] = {412: {"model": dict[str, Any], "description": "With `strict`: not a pass"}}
 
 
 class Acceptance(BaseModel):
@@ -30,14 +33,14 @@ class Acceptance(BaseModel):
 class ModeChange(Acceptance):
     mode: Mode
     reason: str = Field("", max_length=2000)
-    force: bool = Field(False, description="Raise the mode although its gates do not pass. Needs a reason.")
+    force: StrictBool = Field(False, description="Raise the mode although its gates do not pass. Needs a reason.")
     who: str = Field("operator", max_length=200, description="Stored with the change.")
 
 
 class CasesResult(BaseModel):
     model_config = ConfigDict(extra="forbid")
     version: str = Field(min_length=1, max_length=MAX_LABEL)
-    passed: bool
+    passed: StrictBool
 
 
 class OutsideAlert(BaseModel):
@@ -78,7 +81,7 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         """Sets a mode. Raising one answers 409 unless its gates pass or it is forced."""
         return await ask(scenario, _MODE, "put", **change.model_dump())
 
-    @router.get("/scenarios/{scenario}/verdict", dependencies=viewer)
+    @router.get("/scenarios/{scenario}/verdict", dependencies=viewer, responses=_NO_PASS)
     async def verdict(
         scenario: str,
         response: Response,
@@ -95,12 +98,18 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         return result
 
     # For Flagger, whose webhooks can only POST.
-    router.post("/scenarios/{scenario}/verdict", dependencies=viewer, name="verdict_by_post")(verdict)
+    router.post("/scenarios/{scenario}/verdict", dependencies=viewer, responses=_NO_PASS, name="verdict_by_post")(
+        verdict
+    )
 
-    @router.put("/scenarios/{scenario}/toggle", dependencies=operator)
+    @router.put("/scenarios/{scenario}/toggle", dependencies=operator, responses=refusals(413))
     async def put_toggle(scenario: str, toggle: Toggle) -> dict[str, Any]:
         """Limits where the agent intervenes, in place of the config's toggle."""
-        if len(toggle.model_dump_json()) > 1 << 18:
+        try:
+            size = len(toggle.model_dump_json())
+        except PydanticSerializationError:
+            raise HTTPException(400, "the toggle has text that is not valid Unicode") from None
+        if size > 1 << 18:
             raise HTTPException(413, "the toggle is over the limit of 256 KiB")
         return await ask(scenario, _MODE, "toggle", toggle=toggle)
 
