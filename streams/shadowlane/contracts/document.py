@@ -12,7 +12,8 @@ from shadowlane.contracts.parser import parse_rule
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule
 from shadowlane.expressions.nodes import ARITHMETIC, COMPARISONS, Constant, Kind, Name, Node, Operation
 
-_Label = Annotated[Text, Field(pattern=r"^\w[\w.-]*$")]
+# Compiled, so that `\w` is Python's, as in the grammar. Pydantic's own leaves out such characters as the ² of m².
+_Label = Annotated[Text, Field(pattern=re.compile(r"^\w[\w.-]*$"))]
 _Day = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d$")]
 _OPERANDS = {"not": 1, "negative": 1, "between": 3} | dict.fromkeys([*COMPARISONS, *ARITHMETIC, "in"], 2)
 

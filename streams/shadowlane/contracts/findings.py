@@ -62,6 +62,8 @@ FINDING = pa.struct(
 
 def as_json(value: Any) -> str:
     """A whole number reads the same however it was worked out."""
+    if type(value) is int:  # a sum may be past the 64 bits that orjson writes
+        return str(value)
     return orjson.dumps(int(value) if type(value) is float and abs(value) < 1e15 and not value % 1 else value).decode()
 
 

@@ -49,6 +49,8 @@ class _RuleBuilder(Builder):
             if fields.keys() & given.keys():
                 raise MistakeError(position(word), f"a rule has one {word}; join the two")
             fields |= given
+            if fields.get("valid_from", "") > fields.get("valid_until", "~"):
+                raise MistakeError(position(word), "UNTIL is before FROM, so the rule would never apply")
         effects = _unambiguous([part for part in parts if isinstance(part, _Placed)])
         return Rule(self.labels(name)[0], str(version), effects, at=position(keyword), **fields)
 
@@ -60,12 +62,9 @@ class _RuleBuilder(Builder):
             return word, {word.lower(): expect(rest[0], Kind.FLAG)}
         if word != "VALID":
             return word, {"after" if word == "AFTER" else "used_by": rest[-1]}
-        days = {
+        return word, {
             f"valid_{end.lower()}": self.constant(day).value for end, day in zip(rest[::2], rest[1::2], strict=True)
         }
-        if list(days.values()) != sorted(days.values(), key=str):
-            raise MistakeError(position(word), "UNTIL is before FROM, so the rule would never apply")
-        return word, days
 
     def labels(self, *labels: Token) -> tuple[str, ...]:
         for label in (label for label in labels if len(label) > 100):

@@ -122,7 +122,8 @@ class Program:
             return _unless(self.undecided(node), f"{name} if {found} else None")
         if op in COMPARISONS and Kind.NULL in (args[0].kind, args[1].kind):
             tested = args[args[0].kind == Kind.NULL]
-            absent = "False" if isinstance(tested, Constant) else f"{self.value(tested, Kind.ANY)} is None"
+            # Bound to a name, because Python warns of `is` after what it can fold into a literal.
+            absent = f"{self._bound(self.value(tested, Kind.ANY))[1]} is None"
             return self._test(self.undecided(tested), absent if op == "==" else f"not {absent}")
         if op == "not":
             return self._not(self.value(args[0], Kind.FLAG))

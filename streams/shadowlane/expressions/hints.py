@@ -42,6 +42,7 @@ KEYWORDS = (
 
 def explain(error: UnexpectedInput, text: str, parser: Lark) -> MistakeError:
     accepts = set(error.accepts if isinstance(error, UnexpectedToken) else getattr(error, "allowed", None) or ())
+    accepts = {"$END" if name == "<END-OF-FILE>" else name for name in accepts}  # the lexer's name for it
     stack = getattr(getattr(error, "state", None), "value_stack", ())
     for token in (each for each in stack if getattr(each, "type", "") in ("NAME", "LABEL") and each in KEYWORDS):
         return MistakeError((token.line, token.column), f"unexpected {token}; something is missing before it")
