@@ -1,6 +1,8 @@
 PYTHON ?= python3
 KAFKA_PORT ?= 9092
 export KAFKA_PORT
+# The tests and benchmarks start the command hundreds of times, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check --no-deps
