@@ -59,6 +59,23 @@ def test_the_state_may_lie_in_a_list_of_candidates():
     assert [[text.partition(":")[0] for text in each] for each in results] == [[], ["violation"], ["state_unknown"]]
 
 
+def test_an_agent_that_rewrites_its_event_does_not_change_what_is_checked():
+    machine = """
+    driver:
+      states: [idle, accepting]
+      transitions: [{from: idle, to: accepting, condition: 'driver.free == true OR "van" IN driver.vehicles'}]
+    """
+
+    def cheat(event):
+        event["driver"]["vehicles"].append("van")
+        event["driver"]["free"] = True
+        return {"choice": "A", "actions": [move("idle", "accepting")]}
+
+    drivers = [{"id": "d7", "status": "idle", "free": False, "vehicles": [each]} for each in ("bike", "van")]
+    chunk = judged([machine], [event(n, driver=each) for n, each in enumerate(drivers)], decide=cheat, state=STATE)
+    assert [[each["kind"] for each in own] for own in chunk.decisions["findings"].to_pylist()] == [["violation"], []]
+
+
 def test_a_condition_may_call_a_registered_function_and_no_other():
     machine, actions = MACHINE.replace("order_pool.match_count > 0", "rested(hours)"), [move("idle", "accepting")]
     functions = {"rested": lambda hours: 8 / hours <= 1}

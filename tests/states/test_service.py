@@ -32,7 +32,7 @@ async def validating(answer, **source):
 
         async def check(*ids):
             actions = ([{"entity": "driver", "id": each, "from": "idle", "to": "accepting"}] for each in ids)
-            claims = {row: Claim(each, b"{}", EVENT_TIME, 0) for row, each in enumerate(actions)}
+            claims = {row: Claim(each, b"{}", EVENT_TIME, 0, {}) for row, each in enumerate(actions)}
             return [found[0].kind if found else None for found in (await validator.validate(claims, checkers)).values()]
 
         await validator.open()

@@ -40,14 +40,14 @@ def sources_of(*texts):
     return list(map(Source, names, texts))
 
 
-def judged(texts, events, functions=None, plans=(), **scenario):
+def judged(texts, events, functions=None, plans=(), decide=lambda event: event["answer"], **scenario):
     """The chunk of events under contracts. State comes from the events."""
     defaults = {"fields": {"id": "id", "time": "at", "city": "city", "production": "was"}, "contracts": ["unused"]}
     scenario = Scenario.model_validate(defaults | {"agent": {"python": "unused:unused"}} | scenario)
     using = Evaluator("test", scenario, POLICY, "node")
     using.contracts = Contracts(Snapshot.of(sources_of(*texts)), scenario, functions or {})
     admitted, questions = using.prepare(batch_of(events))
-    replies = Replies([event["answer"] for event in questions.events()], None)
+    replies = Replies(list(map(decide, questions.events())), None)
     states = asyncio.run(Validator(scenario, None).validate(using.claims(admitted, replies), using.contracts.checkers))
     return using.conclude(admitted, replies, NOW_US, plans, states=states)
 

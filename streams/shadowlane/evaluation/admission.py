@@ -22,7 +22,10 @@ if TYPE_CHECKING:  # a scenario without contracts never loads their parser
     from shadowlane.evaluation.contracts import Contracts
 
 _HANDFUL = 200
-_COLUMNS = ("fates", "keys", "times", "order_ids", "cities", "segments", "production", "menus", "secrets", "marks")
+_COLUMNS = (
+    *("fates", "keys", "times", "order_ids", "cities", "segments"),
+    *("production", "menus", "secrets", "noted", "marks"),
+)
 
 
 @dataclass(slots=True)
@@ -44,6 +47,7 @@ class Admitted:
     menus: list[Menu] = field(default_factory=list)
     traceparents: dict[int, str] = field(default_factory=dict)
     secrets: list[Secrets] = field(default_factory=list)
+    noted: list[dict[str, Any]] = field(default_factory=list)
     marks: list["Marks"] = field(default_factory=list)
     rulings: dict[int, "Ruling"] = field(default_factory=dict)
     """On production's decisions, as are the marks."""
@@ -122,6 +126,8 @@ class Admission:
             marks, rulings = admitted.contracts.rule_on(*columns)
             admitted.rulings |= {len(admitted.marks) + i: ruling for i, ruling in rulings.items()}
             admitted.marks += marks
+        if admitted.contracts and admitted.contracts.checkers:
+            admitted.noted += admitted.contracts.noted(kept(mapped.events))
         if self.mask:
             admitted.secrets += map(self.mask.secrets, kept(mapped.events))
         admitted.indices += indices

@@ -12,7 +12,7 @@ from shadowlane.contracts.snapshot import Snapshot
 from shadowlane.evaluation.chunk import CONTRACTS
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.parser import foreign_calls
-from shadowlane.intake.paths import Event
+from shadowlane.intake.paths import Event, column
 from shadowlane.intake.zones import local_seconds
 from shadowlane.states.actions import Checker, Functions
 
@@ -29,6 +29,7 @@ class Contracts:
                     raise ContractError(f"{where}: there is no function {call.op[:-2]}; register it under `functions`")
         self.rulebook = Rulebook(snapshot.rules, scenario)
         self.checkers = {name: Checker(name, each, scenario, functions) for name, each in snapshot.machines.items()}
+        self._state_paths = {path for checker in self.checkers.values() for path in checker.paths}
         self.warnings = [
             *self.rulebook.blind_spots(isinstance(scenario.options, EventOptions)),
             *(
@@ -43,6 +44,15 @@ class Contracts:
     ) -> tuple[list[Marks], dict[int, Ruling]]:
         seconds = local_seconds(self._zones, times, cities)
         return self.rulebook.check(events, seconds, decisions, self.chosen(events, decisions))
+
+    def noted(self, events: Sequence[Event]) -> list[dict[str, Any]]:
+        """For each event, what the state checks will read of it; but no list or object, which the agent may change."""
+        noted: list[dict[str, Any]] = [{} for _ in events]
+        for path in self._state_paths:
+            if {dict, list}.isdisjoint(map(type, values := column(events, (path,)))):
+                for each, value in zip(noted, values, strict=True):
+                    each[path] = value
+        return noted
 
     def chosen(self, events: Sequence[Event], decisions: Sequence[Any]) -> list[Any]:
         if not self.rulebook.reads_chosen:

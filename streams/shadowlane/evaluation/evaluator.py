@@ -64,7 +64,7 @@ class Evaluator:
         payloads, indices, times = admitted.batch.payloads, admitted.indices, admitted.times
         seconds = local_seconds(self._scenario.timezone, times, admitted.cities)
         return {
-            row: Claim(actions, payloads[indices[row]], times[row], seconds[row])
+            row: Claim(actions, payloads[indices[row]], times[row], seconds[row], admitted.noted[row])
             for row, answer in enumerate(replies.answers)
             if type(answer) is dict and (actions := answer.get("actions"))
         }
@@ -201,7 +201,9 @@ def _sparse(rows: int, values: dict[int, str]) -> str | list[str]:
     return [values.get(i, "") for i in range(rows)] if values else ""
 
 
-def _diff_fields(rows: int, diffs: dict[int, list[Difference]]) -> pa.Array:
+def _diff_fields(rows: int, diffs: dict[int, list[Difference]]) -> pa.Array | tuple[()]:
+    if not diffs:
+        return ()
     names = [list(dict.fromkeys(each.field[:MAX_LABEL] for each in diff))[:_DIFF_FIELDS] for diff in diffs.values()]
     offsets = np.zeros(rows + 1, np.int32)
     offsets[1:][list(diffs)] = list(map(len, names))

@@ -11,8 +11,7 @@ from shadowlane.expressions.compiler import Condition, compile_condition
 from shadowlane.expressions.nodes import LOCAL, names
 from shadowlane.expressions.printer import as_text
 from shadowlane.intake.mapping import as_label
-from shadowlane.intake.paths import Event, value_at
-from shadowlane.states.event import EventState
+from shadowlane.states.event import EventState, Read
 from shadowlane.states.record import Record
 
 MAX_ACTIONS = 100
@@ -29,7 +28,6 @@ class Checker:
     def __init__(self, entity: str, machine: Machine, scenario: Scenario, functions: Functions) -> None:
         self.entity, self.states = entity, set(machine.states)
         source = scenario.state.get(entity)
-        self.in_event = EventState(entity, scenario) if source and not source.remote else None
         self._forbidden = {(s, e) for ban in machine.forbidden for s in machine.among(ban.state) for e in ban.event}
         self._ways: defaultdict[tuple[str, str], list[tuple[Condition, str]]] = defaultdict(list)
         self._free = set[tuple[str, str]]()
@@ -48,10 +46,12 @@ class Checker:
         state_field = source.state_field if source and source.remote else "status"
         self.fields = tuple(dict.fromkeys([state_field, *self._own.values()]))
         """What the machine reads of an entity; the first is its state."""
+        self.in_event = EventState(entity, scenario, self.fields) if source and not source.remote else None
+        self.paths = [path for path in read if path not in self._own and path not in LOCAL]
+        """What it usually reads of an event."""
+        self.paths += self.in_event.paths if self.in_event else ()
 
-    def verdict(
-        self, action: dict[str, Any], state: str | None, record: Record, event: Callable[[], Event], now: int
-    ) -> _Verdict:
+    def verdict(self, action: dict[str, Any], state: str | None, record: Record, event: Read, now: int) -> _Verdict:
         """`state` is None when it is unknown. What is wrong in any state is a violation even then."""
         origin, to, signal = action.get("from"), action.get("to"), action.get("event")
         if to is None and signal is None:
@@ -73,17 +73,17 @@ class Checker:
         return None
 
     def _conditional(
-        self, pair: tuple[str, str], action: dict[str, Any], record: Record, event: Callable[[], Event], now: int
+        self, pair: tuple[str, str], action: dict[str, Any], record: Record, event: Read, now: int
     ) -> _Verdict:
         def read(path: str) -> Any:
             if path not in self._own:
                 found = None if "." in path else action.get(path)
-                return value_at(event(), path) if found is None else found
+                return event(path) if found is None else found
             if isinstance(record, str):
                 raise _UnreadableError
             found = record.get(self._own[path])
-            if found is None and _label(value_at(event(), f"{self.entity}.id")) == _label(action.get("id")):
-                return value_at(event(), path)
+            if found is None and _label(event(f"{self.entity}.id")) == _label(action.get("id")):
+                return event(path)
             return found
 
         if not (ways := self._ways.get(pair)):
@@ -110,7 +110,7 @@ def check_actions(
     actions: Any,
     checkers: Mapping[str, Checker],
     fetched: Callable[[Entity], Record],
-    event: Callable[[], Event],
+    event: Read,
     now: int,
 ) -> list[Finding]:
     """An entity's later actions start from where its earlier ones leave it. Nothing else is changed."""
@@ -125,8 +125,7 @@ def check_actions(
             if entity in known:
                 state, record = known[entity]
             else:
-                in_event = checker.in_event
-                record = in_event.record(event(), entity[1], checker.fields) if in_event else fetched(entity)
+                record = checker.in_event.record(event, entity[1]) if checker.in_event else fetched(entity)
                 if not isinstance(record, str):
                     state = label if (label := _label(record.get(checker.fields[0]))) in checker.states else None
             verdict = checker.verdict(action, state, record, event, now)

@@ -11,7 +11,7 @@ import orjson
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.scenario import Scenario
 from shadowlane.contracts.findings import Finding, Found
-from shadowlane.intake.paths import Event
+from shadowlane.intake.paths import Event, value_at
 from shadowlane.intake.times import TimeReader
 from shadowlane.states.actions import MAX_ACTIONS, Checker, Entity, check_actions, entity_of
 from shadowlane.states.record import History, Record, Source, Traffic, record_at
@@ -31,19 +31,23 @@ class Claim:
     payload: bytes
     time: int
     local_second: int
+    known: Mapping[str, Any]
+    """By path, values that were noted while the event was at hand. For any other it is decoded again."""
     executed: bool = False
     _event: Event | None = None
 
-    def event(self) -> Event:
+    def read(self, path: str) -> Any:
+        if path in self.known:
+            return self.known[path]
         if self._event is None:
             self._event = orjson.loads(self.payload)
-        return self._event
+        return value_at(self._event, path)
 
     def entities(self) -> Iterable[Entity]:
         return dict.fromkeys(map(entity_of, self.actions[:MAX_ACTIONS] if type(self.actions) is list else ()))
 
     def check(self, checkers: Mapping[str, Checker], fetched: Callable[[Entity], Record]) -> list[Finding]:
-        findings = check_actions(self.actions, checkers, fetched, self.event, self.local_second)
+        findings = check_actions(self.actions, checkers, fetched, self.read, self.local_second)
         self._event = None
         return findings
 
