@@ -10,7 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from shadowlane.contracts.findings import FINDING
-from shadowlane.intake.batch import BATCH_EVENTS, Fate
+from shadowlane.intake.batch import FEW_EVENTS, Fate
 
 TIME = pa.timestamp("ms", "UTC")
 STAMP = pa.timestamp("us", "UTC")
@@ -123,12 +123,10 @@ def empty(schema: pa.Schema) -> pa.Table:
 
 
 def _constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
-    return _repeated(value, kind)[:rows] if rows <= BATCH_EVENTS else pa.repeat(pa.scalar(value, kind), rows)
+    return pa.repeat(pa.scalar(value, kind), rows) if rows else pa.array([], kind)  # Arrow cannot repeat a list 0 times
 
 
-@lru_cache(64)
-def _repeated(value: Any, kind: pa.DataType) -> pa.Array:
-    return pa.repeat(pa.scalar(value, kind), BATCH_EVENTS)
+_short_constant = lru_cache(1024)(_constant)  # /v1/decide builds a table for every few events
 
 
 def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
@@ -141,5 +139,5 @@ def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.
         elif isinstance(values, pa.Array | pa.ChunkedArray):
             arrays.append(values)
         else:
-            arrays.append(_constant(values, field.type, rows))
+            arrays.append((_short_constant if rows <= FEW_EVENTS else _constant)(values, field.type, rows))
     return pa.Table.from_arrays(arrays, schema=schema)
