@@ -157,20 +157,20 @@ def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
     """Columns named like `order.id` nest, so that a flattened export gives the agent the event it came from."""
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise ShadowlaneError(f"two columns are named {repeated[0]!r}; rename one, or check that line 1 is the header")
-    nested = [
-        (name, name.split("."))
-        for name in names
-        if _NESTED.fullmatch(name) and not any(name.startswith(f"{other}.") for other in names)
-    ]
+    # Every row is poured into this one event: building its objects anew would cost more than writing them.
+    event: dict[str, Any] = {}
+    places = []
+    for name in names:
+        nests = _NESTED.fullmatch(name) and not any(name.startswith(f"{other}.") for other in names)
+        *parents, key = name.split(".") if nests else [name]
+        holder = event if name else {}
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        places.append((holder, key))
 
     def to_json(row: Sequence[Any]) -> bytes:
-        event = dict(zip(names, row, strict=False))
-        event.pop("", None)
-        for name, (*parents, key) in nested:
-            target = event
-            for parent in parents:
-                target = target.setdefault(parent, {})
-            target[key] = event.pop(name)
+        for (holder, key), value in zip(places, row, strict=False):
+            holder[key] = value
         # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
         return bytes(memoryview(orjson.dumps(event, json_default, orjson.OPT_NON_STR_KEYS)))
 
