@@ -1,6 +1,7 @@
 import json
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pyarrow.dataset
 import pytest
@@ -106,6 +107,25 @@ def test_an_audit_leaves_the_hot_tier_only_after_it_is_archived(store, config, t
     archived = pyarrow.dataset.dataset(uri).to_table().to_pylist()
     assert len(archived) == 6
     assert {json.loads(row["event"])["id"] for row in archived} == {row["order_id"] for row in archived}
+
+
+def test_archiving_in_the_middle_of_a_flush_loses_no_scenarios_audits(store, config, tmp_path, monkeypatch):
+    archive, inserts, execute = Archive(tmp_path / "archive"), [], store.execute
+    recorder = SimpleNamespace(insert=lambda *insert: inserts.append(insert))
+    writer = Writer(recorder, config.model_copy(update={"archive": tmp_path / "archive"}), LIVE)
+    for scenario in ("a", "b"):
+        writer.add(scenario, {"audits": evaluate([event(was="B")]).audits})
+    writer.flush(time.time_ns() // 1000)
+
+    def release(sql, **parameters):
+        while inserts:  # after the export, and before the release
+            store.insert(*inserts.pop())
+        execute(sql, **parameters)
+
+    store.insert(*inserts.pop(0))
+    monkeypatch.setattr(store, "execute", release)
+    assert (archive.drain(store), archive.drain(store)) == (1, 1)
+    assert sorted(pyarrow.dataset.dataset(tmp_path / "archive").to_table()["scenario"].to_pylist()) == ["a", "b"]
 
 
 def test_an_archive_that_cannot_be_written_releases_nothing(store, config, tmp_path):

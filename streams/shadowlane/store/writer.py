@@ -73,9 +73,10 @@ class Writer:
 
     def flush(self, now_us: int) -> None:
         """Blocks until everything is on disk. After a failure it can be called again; a repeated insert is harmless."""
-        for (kind, scenario), tables in list(self._pending.items()):
+        # The archive tells one insert from another by its stored_at, so no two may share one.
+        for stored_at, ((kind, scenario), tables) in enumerate(list(self._pending.items()), now_us):
             rows = pa.concat_tables(tables).combine_chunks()
-            for name, column in self._stamps(kind, rows, now_us).items():
+            for name, column in self._stamps(kind, rows, stored_at).items():
                 rows = rows.append_column(name, column)
             for name, label in {"run": self._run.name, "scenario": scenario}.items():
                 rows = rows.append_column(name, pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), [label]))
