@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import IllegalStateError, KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.errors import (
+    CommitFailedError,
+    IllegalStateError,
+    KafkaError,
+    NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
+)
 
 from shadowlane.config.kafka import Kafka
 from shadowlane.transport.consumer import commit, new_consumer
@@ -132,4 +138,6 @@ async def _start_at_the_end(kafka: Kafka, group: str, partitions: Sequence[Topic
         with kafka_errors(kafka):
             consumer.assign(partitions)
             if all(offset is None for offset in await asyncio.gather(*map(consumer.committed, partitions))):
-                await commit(consumer, await consumer.end_offsets(list(partitions)))
+                # Any other failure must be retried: with no offset, the group would read the topic's whole history.
+                with suppress(CommitFailedError):  # another member has joined meanwhile, and did this first
+                    await consumer.commit(await consumer.end_offsets(list(partitions)))
