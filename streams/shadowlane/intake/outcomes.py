@@ -44,7 +44,9 @@ def read_outcomes(batch: Batch, receipt: OutcomeReceipt) -> list[Fact]:
 def _facts(record: dict[str, Any]) -> list[Fact] | str:
     if not (order_id := as_label(record.get("order_id"))):
         return f"no `order_id`; the keys are {reprlib.repr(list(record))}"
-    if name := record.get("outcome") or ("value" in record and record.get("name")):
+    name = record.get("outcome") or ("value" in record and record.get("name"))
+    # With no `value` beside it, an `outcome` of 1 or yes is itself the value, as 0 is.
+    if name and ("value" in record or (type(name) is str and name.lower() not in _WORDS)):
         given = {as_label(name) or "": record.get("value", True)}
     else:
         given = {key: value for key, value in record.items() if key not in _NOT_OUTCOMES}
