@@ -114,3 +114,27 @@ def test_the_schemas_accept_our_files_and_refuse_an_unknown_key(schema, path):
     document = YAML(typ="safe").load(ROOT / path)
     validator.validate(document)
     assert not validator.is_valid(document | {"typo": 1})
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        GOOD.replace('agent:\n      python: "agent:decide"', "agent: HERE"),
+        GOOD + "    compensate: HERE\n",
+        GOOD + "    alerts: {webhook: HERE}\n",
+        GOOD + "    contracts: c\n    state: {driver: HERE}\n",
+        GOOD + "kafka: {brokers: '127.0.0.1:1', schema_registry: HERE}\n",
+    ],
+    ids=["agent", "compensate", "webhook", "state", "registry"],
+)
+def test_credentials_that_no_request_could_carry_are_refused_on_loading(load, place):
+    def with_login(login, headers="{}"):
+        return load(place.replace("HERE", f"{{url: 'http://{login}@127.0.0.1:1', headers: {headers}}}"))
+
+    with_login("me:p%40ss")
+    for login in ("me:secret", ":secret"):
+        with pytest.raises(UsageError, match="not both"):
+            with_login(login, "{authorization: token}")
+    for login in ("me:密码", "m%3Ae:secret"):
+        with pytest.raises(UsageError, match="set an Authorization header"):
+            with_login(login)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 
 from shadowlane.config.base import LocalPath, Section, Text, mistake
-from shadowlane.config.names import Headers, Secret, parse_address
+from shadowlane.config.names import Headers, Secret, check_credentials, parse_address
 from shadowlane.config.units import Duration
 
 
@@ -78,8 +78,7 @@ class Registry(Section):
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
-        if (self.url.username or self.url.password) and "authorization" in map(str.lower, self.headers):
-            raise mistake("headers", "give a user in `url` or an Authorization header, not both")
+        check_credentials("url", self.url, self.headers)
         return self
 
 

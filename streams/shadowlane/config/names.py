@@ -1,11 +1,13 @@
 """The kinds of name that a config holds: paths, functions, topics and headers."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated
+from urllib.parse import unquote
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr
 
-from shadowlane.config.base import Text, as_written, listed
+from shadowlane.config.base import Text, as_written, listed, mistake
 
 
 def _check_path(path: str) -> str:
@@ -52,3 +54,16 @@ Headers = dict[Annotated[str, AfterValidator(_check_header)], HeaderValue]
 
 def revealed(headers: Headers) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in headers.items()}
+
+
+def check_credentials(key: str, url: HttpUrl | None, headers: Iterable[str]) -> None:
+    """Refuses, on this key's line, a user in the URL that would make the HTTP client raise at the first request."""
+    if not (url and (url.username or url.password)):
+        return
+    if "authorization" in map(str.lower, headers):
+        raise mistake(key, "give a user in the URL or an Authorization header, not both")
+    user, password = unquote(url.username or ""), unquote(url.password or "")
+    if ":" in user or max(user + password) > "\xff":
+        raise mistake(
+            key, "the user and password must be Latin-1, with no colon in the user; or set an Authorization header"
+        )

@@ -3,7 +3,6 @@
 import difflib
 import zoneinfo
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -21,7 +20,7 @@ from shadowlane.config.base import LocalPath, Section, Text, by_key, check_json,
 from shadowlane.config.expression import Expression
 from shadowlane.config.intake import ENVELOPE, JOINED, Join, Records
 from shadowlane.config.model import LanguageModel
-from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicName
+from shadowlane.config.names import FieldPath, Function, Headers, Paths, TopicName, check_credentials
 from shadowlane.config.rollout import AlertsConfig, RolloutConfig
 from shadowlane.config.state import StateSource, Webhook
 from shadowlane.config.units import PERCENT, Duration, Share, parse_percent
@@ -126,11 +125,8 @@ class AgentConfig(Section):
             raise ValueError("needs one of python, url, batch_url, openai or recorded")
         if len(given) > 1:
             raise mistake(given[1], f"cannot be used with `{given[0]}`; keep one")
-        if (url := self.address) and url.username:
-            if "authorization" in map(str.lower, self.headers) or (self.openai and self.openai.api_key):
-                raise mistake(given[0], "has a user, and `headers` has Authorization; keep one")
-            if not unquote(f"{url.username}{url.password}").isascii():
-                raise mistake(given[0], "its user and password must be ASCII; or set an Authorization header")
+        keyed = ["Authorization"] if self.openai and self.openai.api_key else []
+        check_credentials(given[0], self.address, [*self.headers, *keyed])
         return self
 
 

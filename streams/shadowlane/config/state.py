@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, HttpUrl, model_validator
 
 from shadowlane.config.base import Section, Text, by_key, mistake
-from shadowlane.config.names import FieldPath, Headers, TopicName
+from shadowlane.config.names import FieldPath, Headers, TopicName, check_credentials
 from shadowlane.config.units import Duration
 
 _DEFAULT_TTL = 10.0
@@ -38,6 +38,7 @@ class StateSource(Section):
             raise ValueError("needs one of field, url or topic")
         if self.id and self.url and not self.topic:
             raise mistake("id", "a service is asked for the id that each action names; leave this out")
+        check_credentials("url", self.url, self.headers)
         return self
 
     @property
@@ -56,3 +57,8 @@ class Webhook(Section):
     url: HttpUrl
     """Takes JSON by POST. It is tried again until it answers 2xx."""
     headers: Headers = {}
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        check_credentials("url", self.url, self.headers)
+        return self
