@@ -4,13 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_serializer, model_validator
 
-from shadowlane.config.base import Section, Text, check_json, listed, mistake
+from shadowlane.config.base import ONE_OR_MORE, Section, Text, Texts, check_json, mistake
 from shadowlane.config.expression import Expression
 from shadowlane.config.units import Duration
 
 Severity = Literal["p0", "p1", "p2", "p3"]
 Json = Annotated[JsonValue, AfterValidator(check_json)]
-_Names = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
 
 class Reply(Section):
@@ -43,13 +42,11 @@ class Expectation(Section):
     """Parts of a choice that is an object."""
     contracts: bool = True
     """The choice breaches no rule, and its actions violate no state machine."""
-    must_call: _Names = ()
-    must_not_call: _Names = ()
-    path: _Names | None = None
+    must_call: Texts = ()
+    must_not_call: Texts = ()
+    path: Texts | None = None
     """Exactly these calls, in this order. A retry is no step."""
-    assertions: Annotated[tuple[Expression, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])] = (
-        Field((), alias="assert")
-    )
+    assertions: Annotated[tuple[Expression, ...], ONE_OR_MORE] = Field((), alias="assert")
     """Conditions on `decision`, `chosen`, `answer`, `entropy`, `calls` and the event."""
 
     @model_validator(mode="after")
@@ -65,7 +62,7 @@ class Case(Section):
     scenario: Text | None = None
     """Needed when the config has several."""
     suite: Text = "default"
-    tags: _Names = ()
+    tags: Texts = ()
     severity: Annotated[Severity, BeforeValidator(lambda given: str(given).lower())] = "p1"
     source: Text | None = None
     """`prod` for an exported case, and `boundary` for a generated one."""

@@ -55,7 +55,7 @@ def check_json(value: Any) -> Any:
     return value
 
 
-def listed(value: Any) -> Any:
+def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -71,4 +71,6 @@ def as_written(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float)]
+ONE_OR_MORE = BeforeValidator(_listed, json_schema_input_type=str | list[str])
+Texts = Annotated[tuple[Text, ...], ONE_OR_MORE]
 LocalPath = Annotated[Path, AfterValidator(from_folder)]

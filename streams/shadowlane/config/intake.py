@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from shadowlane.config.base import Section, listed
+from shadowlane.config.base import ONE_OR_MORE, Section
 from shadowlane.config.expression import Expression
 from shadowlane.config.names import FieldPath, Secret, TopicName
 from shadowlane.config.units import Duration
@@ -40,5 +40,5 @@ class Join(Records):
     """For the zone of a time without an offset. The default is `fields.city`."""
     within: Duration = Field("5m", validate_default=True)
     """How far apart the two may be, and how long one waits for the other."""
-    secret: Annotated[list[Secret], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
+    secret: Annotated[list[Secret], ONE_OR_MORE] = []
     """Encrypts the records while they are on our topic. `mask` needs it. Of several, the later ones only decrypt."""

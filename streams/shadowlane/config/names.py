@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr
 
-from shadowlane.config.base import Text, as_written, listed, mistake
+from shadowlane.config.base import ONE_OR_MORE, Text, as_written, mistake
 
 
 def _check_path(path: str) -> str:
@@ -44,7 +44,7 @@ def parse_address(value: object) -> tuple[str, int]:
 
 
 FieldPath = Annotated[Text, AfterValidator(_check_path)]
-Paths = Annotated[tuple[FieldPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Paths = Annotated[tuple[FieldPath, ...], ONE_OR_MORE]
 Secret = Annotated[SecretStr, BeforeValidator(as_written), Field(min_length=1)]
 Function = Annotated[str, AfterValidator(_check_function)]
 TopicName = Annotated[Text, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

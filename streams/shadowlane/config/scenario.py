@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from shadowlane.config.base import LocalPath, Section, Text, by_key, check_json, listed, mistake
+from shadowlane.config.base import ONE_OR_MORE, LocalPath, Section, Text, by_key, check_json, mistake
 from shadowlane.config.expression import Expression
 from shadowlane.config.intake import ENVELOPE, JOINED, Join, Records
 from shadowlane.config.model import LanguageModel
@@ -188,7 +188,7 @@ class Scenario(Records):
     options: Options | None = None
     """The legal choices: a list, or where each event lists them."""
     compare: Compare = Compare()
-    contracts: Annotated[tuple[LocalPath, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])] = ()
+    contracts: Annotated[tuple[LocalPath, ...], ONE_OR_MORE] = ()
     """Files or folders of *.rule, contract JSON and *.states.yaml."""
     state: dict[Text, StateSource] = {}
     """By entity, where its real state comes from."""

@@ -1,26 +1,25 @@
 """State machines, as *.states.yaml files declare them."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BeforeValidator, Field, RootModel, model_validator
+from pydantic import Field, RootModel, model_validator
 
-from shadowlane.config.base import Section, Text, listed, mistake, suggest
+from shadowlane.config.base import Section, Text, Texts, mistake, suggest
 from shadowlane.config.expression import RegisteredExpression
 
 ANY = "any"
-_Several = Annotated[tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
 
 class Transition(Section):
-    origins: _Several = Field(alias="from")
+    origins: Texts = Field(alias="from")
     """A state, a list of them, or `any`."""
     to: Text
     condition: RegisteredExpression | None = None
 
 
 class Forbidden(Section):
-    state: _Several
-    event: _Several
+    state: Texts
+    event: Texts
 
 
 class Machine(Section):
