@@ -8,7 +8,7 @@ import pyarrow as pa
 from shadowlane.evaluation.chunk import STAMP, build_table
 from shadowlane.store.client import Client, Row
 from shadowlane.store.fitness import DECISIONS
-from shadowlane.store.scope import Scope
+from shadowlane.store.scope import Scope, within
 
 OUTCOMES = pa.schema(
     {"order_id": pa.string(), "name": pa.string(), "value": pa.float64(), "stored_at": STAMP, "cold_days": pa.uint16()}
@@ -45,7 +45,7 @@ def joined(scope: Scope, names: Sequence[str]) -> list[Row]:
     sums = ", ".join(
         f"[toFloat64(count(v{n})), ifNull(sum(v{n}), 0), ifNull(sum(v{n} * v{n}), 0)]" for n in range(len(names))
     )
-    repeated = f"""SELECT cityHash64(order_id) AS id FROM decision_rows WHERE {DECISIONS.partition("WHERE")[2]}
+    repeated = f"""SELECT cityHash64(order_id) AS id FROM decision_rows WHERE {within("time")}
         GROUP BY id HAVING count() > 1"""
     return scope.rows(
         f"""WITH superseded AS (

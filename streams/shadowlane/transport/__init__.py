@@ -1,1 +1,1 @@
-"""Kafka: reading production's topics, and the messages on ours."""
+"""Reading production's topics, the messages on ours, and the HTTP client."""

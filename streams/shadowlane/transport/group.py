@@ -24,7 +24,7 @@ from shadowlane.transport.topics import kafka_errors, started
 log = logging.getLogger(__name__)
 
 _ASKING_SECONDS = 2.0
-_REASSIGNED = (IllegalStateError, AssertionError)
+REASSIGNED = (IllegalStateError, AssertionError)
 """A rebalance may take a partition away between any two calls."""
 
 
@@ -86,7 +86,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         """For each of our partitions, the offsets still to read; None while that is unknown."""
         found: dict[TopicPartition, int | None] = dict.fromkeys(self.consumer.assignment())
         for partition in found:
-            with suppress(*_REASSIGNED, TimeoutError):
+            with suppress(*REASSIGNED, TimeoutError):
                 heard = self.consumer.last_stable_offset(partition), self._ends.get(partition)
                 if ends := [end for end in heard if end is not None]:
                     async with asyncio.timeout(0):  # it would wait for a position that it does not have yet
@@ -103,7 +103,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def progress(self) -> Progress:
         behind, (lost, self._lost) = await self.behind(), (self._lost, 0)
         lanes = [
-            f"{topic}/{number}" for topic in self._topics for number in self.consumer.partitions_for_topic(topic) or ()
+            lane_of(TopicPartition(topic, number))
+            for topic in self._topics
+            for number in self.consumer.partitions_for_topic(topic) or ()
         ]
         return Progress(
             lanes, [lane_of(each) for each, left in behind.items() if left == 0], list(map(lane_of, behind)), lost
@@ -125,7 +127,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
         firsts = await patiently(ask)
         for partition, first in firsts.items():
-            with suppress(*_REASSIGNED):
+            with suppress(*REASSIGNED):
                 self.consumer.seek(partition, first)
                 if (position := positions[partition]) is not None and position < first:
                     self._lost += first - position

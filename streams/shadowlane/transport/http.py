@@ -26,7 +26,7 @@ class HttpError(Exception):
 
 
 class Endpoint:
-    """It follows no redirect, keeps no cookie and sets no deadline."""
+    """It follows no redirect and keeps no cookie. A POST's deadline is the caller's to set."""
 
     def __init__(self, url: str, headers: Headers, tls: Tls | None = None, shadow: bool = False) -> None:
         self._url = url

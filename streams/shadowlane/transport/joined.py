@@ -13,7 +13,6 @@ from dataclasses import replace
 from typing import Any
 
 from aiokafka import TopicPartition
-from aiokafka.errors import IllegalStateError
 from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.config.intake import Join
@@ -23,7 +22,7 @@ from shadowlane.intake.batch import Batch, Fate
 from shadowlane.joining.arrivals import Arrival, Side, Sorter
 from shadowlane.joining.joiner import as_batch
 from shadowlane.joining.log import SNAPSHOT, TICK, Codec, JoinLog, tick
-from shadowlane.transport.group import Member, Progress, lane_of
+from shadowlane.transport.group import REASSIGNED, Member, Progress, lane_of
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.publisher import Publisher
 from shadowlane.transport.source import TopicSource, require_topic
@@ -155,5 +154,5 @@ class JoinedSource:
         consumer = self._upstream.member.consumer
         for partition in behind:
             ahead = reached.get(lane_of(partition), 0) > slowest + self._join.within * 250
-            with suppress(IllegalStateError, AssertionError):
+            with suppress(*REASSIGNED):
                 (consumer.pause if ahead else consumer.resume)(partition)
