@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shadowlane.cases.files import PINNED
+from shadowlane.cases.gate import counted
 from shadowlane.cli.output import Output, printable, write_file
 from shadowlane.errors import ShadowlaneError
 
@@ -24,7 +25,6 @@ def write_cases(folder: Path, files: Mapping[str, str], skipped: Sequence[str], 
         [str(folder / name) for name in each if not name.startswith(PINNED)]
         for each in (sorted(files.keys() - kept), kept)
     )
-    more = f"; {len(old):,} were there already, and are left as they are" if old else ""
-    output.either(
-        {"written": written, "kept": old, "skipped": skipped}, f"Wrote {len(written):,} cases to {folder}{more}."
-    )
+    more = f", and left {counted(len(old), 'that was', 'that were')} there already" if old else ""
+    told = f"Wrote {counted(len(written), 'case')} to {folder}{more}."
+    output.either({"written": written, "kept": old, "skipped": skipped}, told)

@@ -14,6 +14,10 @@ _PAGE_DECISIONS = 300_000
 def compare(desk: Desk, question: Question, a: str, b: str) -> Row:
     """Each is a scenario of the question's run, another run, or RUN/SCENARIO. Differences are b less a."""
     first, second = (_candidate(desk, question, name, (a, b)) for name in (a, b))
+    if not (first.scenario or second.scenario):  # two runs, which may each begin with another scenario
+        theirs = desk.run(second.run)["scenarios"]
+        shared = next((name for name in desk.run(first.run)["scenarios"] if name in theirs), "")
+        first, second = replace(first, scenario=shared), replace(second, scenario=shared)
     focus = desk.focus(first, _PAGE_DECISIONS)
     other = desk.scope(desk.run(second.run), second.scenario)
     found = pairs.paired(

@@ -90,12 +90,10 @@ class Desk:
         return self.config.scenarios.get(scenario, _UNCONFIGURED)
 
     def focus(self, question: Question, most: int = PAGE_DECISIONS) -> Focus:
-        scope = self.scope(self.run(question.run), question.scenario)
-        scope, scenario, alert = (
-            replace(scope, city=question.city, segment=question.segment),
-            self.settings(scope.scenario),
-            None,
-        )
+        run = self.run(question.run)
+        scope = self.scope(run, question.scenario or (question.alert and self._alerted(run, question.alert)))
+        scope = replace(scope, city=question.city, segment=question.segment)
+        scenario, alert = self.settings(scope.scenario), None
         if question.alert:
             alert = _alert(scope, question.alert)
             scope = replace(scope, city=alert["city"] or "", segment=alert["segment"] or "")
@@ -112,6 +110,13 @@ class Desk:
             elif extent["decisions"] > most:
                 scope = scope.between(charts.minute_at(scope, 1 - most / extent["decisions"]), scope.end)
         return Focus(scope, scenario, max(first, scope.start) if last else 0, last, alert)
+
+    def _alerted(self, run: Row, alert: str) -> str | None:
+        """The scenario that has this alert. An id is unique only within one."""
+        names = [name for name in run["scenarios"] if charts.alerts(self.scope(run, name), alert)]
+        if len(names) > 1:
+            raise UsageError(f"several scenarios have an alert {alert!r}; name one: {', '.join(names)}")
+        return names[0] if names else None
 
 
 def epoch(iso: str) -> int:

@@ -37,14 +37,14 @@ def select(desk: Desk, selection: Selection) -> list[Row]:
     question = selection.question
     found = [each for order in selection.orders for each in trace(desk, order, question.run)]
     found = [each for each in found if question.scenario in ("", each["scenario"])]
-    if question.alert or selection.verdict:
-        focus = desk.focus(question)
-        if focus.alert:
-            sign = audits.SIGNS.get(focus.alert["signal"], audits.SIGNS["divergence"])[0]
-            found += traced(desk, focus.scope, orders.audited_ids(focus.scope, sign, selection.limit))
-        else:
-            ids = reviews.decisions_judged(focus.scope, str(selection.verdict), selection.limit)
-            found += traced(desk, focus.scope, ids)
+    if question.alert and (focus := desk.focus(question)).alert:
+        sign = audits.SIGNS.get(focus.alert["signal"], audits.SIGNS["divergence"])[0]
+        found += traced(desk, focus.scope, orders.audited_ids(focus.scope, sign, selection.limit))
+    elif selection.verdict:
+        run = desk.run(question.run)
+        for name in [question.scenario] if question.scenario else run["scenarios"]:
+            scope = desk.scope(run, name)
+            found += traced(desk, scope, reviews.decisions_judged(scope, selection.verdict, selection.limit))
     return found
 
 
