@@ -1,9 +1,12 @@
 import gzip
 import json
 import shlex
+import subprocess
+from unittest.mock import Mock
 
+from shadowlane.cli.modes import set_mode
 from tests.support.orders import AGENT, FIELDS, SCENARIO, orders
-from tests.support.project import as_lines, free_port
+from tests.support.project import COMMAND, as_lines, free_port
 
 
 def test_the_demo_tells_of_promotion_a_regression_and_the_downgrade(project):
@@ -36,6 +39,26 @@ def test_check_names_each_part_that_is_wrong(project):
         assert problem in printed
 
 
+def test_check_reads_a_pipe_for_every_scenario_and_fails_on_an_empty_file(project):
+    project.configure(None, AGENT, scenarios={"a": SCENARIO, "b": SCENARIO})
+    command = [*COMMAND, "check", "/dev/stdin", "--json"]
+    piped = subprocess.run(command, input=as_lines(orders(3)), cwd=project.folder, capture_output=True, check=True)
+    shown = {each["part"]: len(each["events"]) for each in json.loads(piped.stdout)["findings"] if each["events"]}
+    assert shown == {"a": 3, "b": 3}
+    assert "no events in the files" in project.run("check", project.write("empty.jsonl", ""), code=1).stdout
+
+
+def test_a_user_without_a_name_can_set_a_mode(monkeypatch):
+    monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError("uid not found")))
+    set_mode(service := Mock(), "dispatch", "observe", None, "", False)
+    assert service.call.call_args.args[-1]["who"] == "operator"
+
+
+def test_an_address_without_a_scheme_is_bad_usage(project):
+    project.configure(SCENARIO, AGENT)
+    assert "must start with http" in project.run("mode", "--url", f"127.0.0.1:{project.port}", code=2).stderr
+
+
 def test_a_missing_or_wrong_config_is_bad_usage(project):
     assert "no shadowlane.yaml here" in project.run("check", code=2).stderr
     project.write("other.yaml", "scenario: {}")
@@ -50,3 +73,4 @@ def test_simulate_is_seeded_and_writes_to_a_file_or_stdout(project):
     assert len([json.loads(line) for line in text.splitlines()]) == written > 0
     assert project.run(*arguments, "--seed", 2).stdout != text
     assert "road-closure" in project.run("simulate", "--fault", "flood", code=2).stderr
+    assert "writes JSON Lines" in project.run("simulate", "--out", "a.pq", code=2).stderr

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Awaitable
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any
 
 import orjson
 
 from shadowlane.cli.output import Output, plain_table, printable
 from shadowlane.config.kafka import Kafka
+from shadowlane.config.scenario import Scenario
 from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError, UnavailableError
 from shadowlane.evaluation.chunk import Chunk
@@ -35,7 +37,16 @@ class Finding:
     events: list[dict[str, Any]] = field(default_factory=list)
 
 
-async def check(config: Config, files: EventFiles, scenario: str | None, output: Output) -> bool:
+async def check(config: Config, files: EventFiles | None, scenario: str | None, output: Output) -> bool:
+    first = cache(lambda: next(iter(files or ()), None))  # a pipe can be read only once
+
+    def sample(settings: Scenario) -> Batch | None:
+        if files is None:
+            return None
+        if not (batch := next(events_of(settings, files), None) if settings.join else first()):
+            raise ShadowlaneError("there are no events in the files")
+        return batch
+
     findings = [
         Finding("config", True, f"scenarios: {', '.join(config.scenarios)}"),
         await _try("store", _store(config)),
@@ -49,9 +60,7 @@ async def check(config: Config, files: EventFiles, scenario: str | None, output:
     for name in config.select(scenario):
         pipeline = Pipeline(config, name)
         try:
-            findings += await _scenario(
-                config, pipeline, next(events_of(config.scenarios[name], files), None) if files.total_bytes else None
-            )
+            findings += await _scenario(config, pipeline, sample(config.scenarios[name]))
         except ShadowlaneError as error:
             findings.append(Finding(name, False, str(error)))
         finally:

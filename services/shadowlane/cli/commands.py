@@ -144,7 +144,7 @@ def check(
     from shadowlane.intake.files import EventFiles
     from shadowlane.runtime.process import run
 
-    sys.exit(0 if run(check(loaded, EventFiles(files, join), scenario, begin(as_json))) else 1)
+    sys.exit(0 if run(check(loaded, EventFiles(files, join) if files else None, scenario, begin(as_json))) else 1)
 
 
 @commands.command()

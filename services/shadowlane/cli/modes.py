@@ -10,11 +10,13 @@ import orjson
 
 from shadowlane.cli.output import Output, plain_table, printable
 from shadowlane.config.service import Config
-from shadowlane.errors import ShadowlaneError, UnavailableError
+from shadowlane.errors import ShadowlaneError, UnavailableError, UsageError
 
 
 class Service:
     def __init__(self, config: Config, url: str | None) -> None:
+        if url and not url.lower().startswith(("http://", "https://")):
+            raise UsageError("--url must start with http:// or https://")
         host, port = config.api.listen
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self._url = (url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
@@ -53,13 +55,20 @@ def show(service: Service, scenarios: list[str], city: str | None, output: Outpu
 
 
 def set_mode(service: Service, scenario: str, mode: str, city: str | None, reason: str, force: bool) -> None:
-    change = {"mode": mode, "city": city, "reason": reason, "force": force, "who": getpass.getuser()}
+    change = {"mode": mode, "city": city, "reason": reason, "force": force, "who": _user()}
     try:
         service.call("PUT", scenario, "mode", change)
     except ShadowlaneError as error:
         if not str(error).endswith("Forcing it needs a reason"):
             raise
         raise ShadowlaneError(f"{error}: --force --reason TEXT. The limits are the config's `rollout.gates`") from None
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run as a user id that has no name
+        return "operator"
 
 
 def _describe(standing: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ def write_events(events: Iterable[Event], stream: IO[bytes] | gzip.GzipFile) -> 
 
 
 def to_file(events: Iterable[Event], path: Path) -> int:
-    if {".csv", ".tsv", ".parquet"} & set(path.suffixes):
+    if {".csv", ".tsv", ".parquet", ".pq"} & set(map(str.lower, path.suffixes)):
         raise UsageError(f"{path}: the simulator writes JSON Lines; name the file .jsonl or .jsonl.gz")
     try:
         with gzip.open(path, "wb", compresslevel=3) if path.suffix == ".gz" else path.open("wb") as stream:
