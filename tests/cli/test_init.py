@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 from shadowlane.config.service import Config
+from tests.support.project import ROOT
 
 
 def test_the_starter_works_with_the_commands_that_init_prints(project):
@@ -17,6 +18,12 @@ def test_the_starter_works_with_the_commands_that_init_prints(project):
     assert found["errors"] == 0
     assert found["rate"] < 0.01 < found["doubt"]
     assert (project.folder / "first.html").exists()
+
+
+def test_the_starter_passes_the_manuals_case(project):
+    project.run("init")
+    name, text = re.search(r"(?s)# (cases/\S+)\n(.*?)```", (ROOT / "docs/cases.md").read_text()).groups()
+    assert project.json("cases", "run", project.write(name, text))["passed"] == 1
 
 
 def test_the_settings_that_the_starter_comments_out_are_valid(project):
