@@ -25,7 +25,7 @@ class StateSource(Section):
     ttl: Annotated[dict[Text, Duration], BeforeValidator(by_key, json_schema_input_type=str | dict[str, str])] = {}
     """How long a service's answer is kept: one duration, or a map by field with a `default`. The default is 10s."""
     capacity: int = Field(500_000, ge=1, le=100_000_000)
-    """The most entities kept in memory."""
+    """The most entities kept in memory; and from a topic, the most KiB."""
     timeout: Duration = Field("2s", validate_default=True)
     lag: Duration = Field("1s", validate_default=True)
     """How long a change may take to reach the topic."""

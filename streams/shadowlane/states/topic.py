@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.state import StateSource
+from shadowlane.errors import UnavailableError
 from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import value_at
@@ -26,7 +27,9 @@ from shadowlane.transport.topics import kafka_errors, started
 log = logging.getLogger(__name__)
 
 _VERSIONS = 8
+_PLACE_BYTES, _OVERHEAD_BYTES = 1024, 100
 _BEHIND = "the state topic is not read up to date"
+_Changes = tuple[tuple[int, bytes], ...]
 
 
 class StateTopic:
@@ -35,7 +38,8 @@ class StateTopic:
     ) -> None:
         self._kafka, self._config, self._times, self._traffic, self._service = kafka, config, times, traffic, service
         # The messages' own bytes: they are smaller than objects, and serve whatever fields new contracts read.
-        self._changes: LRUCache[str, tuple[tuple[int, bytes], ...]] = LRUCache(config.capacity)
+        self._changes: LRUCache[str, _Changes] = LRUCache(config.capacity, self._places)
+        self._topic = str(config.topic)
         self._consumer: Any = None
         self._stack, self._moved = AsyncExitStack(), asyncio.Condition()
         self._positions: dict[TopicPartition, int] = {}
@@ -43,14 +47,12 @@ class StateTopic:
 
     async def open(self) -> None:
         """Returns once the topic has been read to its end."""
-        kafka, topic = self._kafka, str(self._config.topic)
-        partitions = await require_topic(kafka, topic)
+        partitions = await require_topic(kafka := self._kafka, self._topic)
         self._consumer = await self._stack.enter_async_context(started(new_consumer(kafka, None), kafka))
         self._registry = await self._stack.enter_async_context(registry_of(kafka))
-        self._consumer.assign(partitions)
+        self._assign(partitions)
         with kafka_errors(kafka):
             ends = await self._consumer.end_offsets(partitions)
-        self._positions = dict.fromkeys(partitions, 0)
         while self._short_of(ends):
             await self._read()
         self._reader = asyncio.create_task(self._follow())
@@ -76,7 +78,7 @@ class StateTopic:
 
     async def refetch(self, ids: Collection[str], fields: Sequence[str]) -> dict[str, History]:
         await asyncio.sleep(self._config.lag)
-        if not await self._catch_up():
+        if not await self._catch_up(new_partitions=True):
             return dict.fromkeys(ids, _BEHIND)
         histories: dict[str, History] = {each: found for each in ids if (found := self.history(each, fields))}
         self._traffic.refetches += len(histories)
@@ -91,19 +93,34 @@ class StateTopic:
         changes = ((since, orjson.loads(value)) for since, value in self._changes.get(entity_id, ()))
         return [(since, {field: value_at(record, field) for field in fields}) for since, record in changes]
 
-    def _short_of(self, ends: Mapping[TopicPartition, int]) -> bool:
-        return any(self._positions[partition] < end for partition, end in ends.items())
+    def _places(self, changes: _Changes) -> int:
+        """How much of the capacity an entity takes, so that large records cannot fill the memory."""
+        size = sum(len(value) + _OVERHEAD_BYTES for _, value in changes)
+        return min(1 + size // _PLACE_BYTES, self._config.capacity)
 
-    async def _catch_up(self) -> bool:
-        with suppress(TimeoutError, KafkaError):
+    def _assign(self, partitions: Sequence[TopicPartition]) -> None:
+        self._consumer.assign(partitions)
+        for partition, position in self._positions.items():
+            self._consumer.seek(partition, position)
+        self._positions = dict.fromkeys(partitions, 0) | self._positions
+
+    def _short_of(self, ends: Mapping[TopicPartition, int]) -> bool:
+        return any(self._positions.get(partition, 0) < end for partition, end in ends.items())
+
+    async def _catch_up(self, new_partitions: bool = False) -> bool:
+        """Asking for the end of a new partition also tells the reader of it."""
+        with suppress(TimeoutError, KafkaError, UnavailableError):
             async with asyncio.timeout(self._config.timeout):
-                ends = await self._consumer.end_offsets(list(self._positions))
+                partitions = await require_topic(self._kafka, self._topic) if new_partitions else list(self._positions)
+                ends = await self._consumer.end_offsets(partitions)
                 async with self._moved:
                     return await self._moved.wait_for(lambda: not self._short_of(ends))
         return False
 
     async def _follow(self) -> None:
         while True:
+            if len(numbers := self._consumer.partitions_for_topic(self._topic) or ()) > len(self._positions):
+                self._assign([TopicPartition(self._topic, number) for number in numbers])
             await self._read()
 
     async def _read(self) -> None:
