@@ -126,6 +126,15 @@ async def test_whatever_an_agent_raises_is_a_crash():
         assert await ask(agent, faults) == ["crash"] * 5 + ["fine"]
 
 
+async def test_a_crash_names_the_exception_and_not_its_notes():
+    def decide(_):
+        (error := KeyError("eta")).add_note("while pricing")
+        raise error
+
+    (failure,) = (await PlainAgent(decide, 30, 1).ask(questions([1]))).answers
+    assert failure.detail.startswith("KeyError: 'eta' (test_python.py:")
+
+
 async def test_a_hung_async_call_times_out_even_if_it_ignores_cancellation():
     release = asyncio.Event()
 

@@ -39,7 +39,8 @@ class Failure:
     @classmethod
     def crash(cls, error: BaseException) -> "Failure":
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        summary = traceback.format_exception_only(error)[-1].strip()[:500]
+        # A SyntaxError's source comes before the message, indented, and any notes come after it.
+        summary = next(line for line in traceback.format_exception_only(error) if line[0] != " ").strip()[:500]
         return cls(ErrorKind.CRASH, f"{summary} ({frame.filename.rpartition('/')[2]}:{frame.lineno})")
 
 
