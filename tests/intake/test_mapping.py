@@ -42,6 +42,7 @@ def test_a_time_is_read_in_its_citys_zone(written, city, dates, utc, alone):
         ({"at": "03/02/2026 12:00"}, "bad_time", "dates: month-first"),
         ({"at": "2026-02-30 12:00"}, "bad_time", "does not exist"),
         ({"at": "soon"}, "bad_time", "ISO 8601"),
+        ({"at": 202603021200}, "bad_time", "run together"),
         ({"at": 46083.5}, "bad_time", "between 1973"),
         ({"at": 1772424000123456}, "bad_time", "between 1973"),
         ({"at": "0001-01-01T00:00:00Z"}, "bad_time", "between 1973"),

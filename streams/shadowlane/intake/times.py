@@ -18,6 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 # From 1973 to 2261. Smaller numbers are unset times or spreadsheet dates; this also tells seconds from milliseconds.
 _EARLIEST, _LATEST = 10**11, 92 * 10**11
+_RUN_TOGETHER = 1973_01_01_0000, 2262_01_01_0000  # as milliseconds, these would be in 1976 or early 1977
 _NUMBER = re.compile(r"\d{9,}(\.\d+)?")
 _OFFSET = re.compile(r":\d\d(\.\d{1,6})?(Z|[+-]\d\d:?\d\d)$")
 _TEXT, _TO_MICROSECONDS = pa.string(), pc.CastOptions.safe(pa.timestamp("us", "UTC"))
@@ -66,6 +67,8 @@ class TimeReader:
         if type(value) not in (str, int, float):
             raise ValueError(f"is not a time; {_FORMS}")
         number = min(max(float(value), 0), _LATEST + 1)
+        if _RUN_TOGETHER[0] <= number < _RUN_TOGETHER[1]:
+            raise ValueError(f"looks like a date and a time run together; {_FORMS}")
         return int(number) if number >= _EARLIEST else round(number * 1e6) // 1000
 
     def _parse_loose(self, text: str) -> datetime:
