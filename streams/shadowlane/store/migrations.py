@@ -31,7 +31,7 @@ def replicated(statement: str) -> str:
 
 
 def migrate(store: Store, scripts: Iterable[Traversable]) -> None:
-    known = {int(script.name.partition("_")[0]): script for script in scripts}
+    known = {int(script.name.partition("_")[0]): script for script in scripts if script.name.endswith(".sql")}
     engines = store.rows("SELECT engine FROM system.databases WHERE name = currentDatabase()")
     adapt = replicated if engines == [{"engine": "Replicated"}] else str
     if not store.rows("EXISTS TABLE migrations")[0]["result"]:
