@@ -15,7 +15,7 @@ from shadowlane.evaluation.compare import Comparer
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.compiler import compile_condition
 from shadowlane.expressions.printer import as_text
-from shadowlane.intake.paths import Event, value_at
+from shadowlane.intake.paths import Event, overlaid, value_at
 
 
 class Blame(StrEnum):
@@ -117,8 +117,7 @@ class Examiner:
         facts = {"decision": choice, "answer": attempt.answer, "entropy": decision["entropy"], "calls": names}
         facts["chosen"] = self._options.candidate(attempt.event, choice)
         for node in expect.assertions:
-            read = lambda path: value_at(facts if path.partition(".")[0] in facts else attempt.event, path)  # noqa: E731
-            if not (held := self._compiled(node)(read, attempt.local_second)):
+            if not (held := self._compiled(node)(overlaid(attempt.event, facts), attempt.local_second)):
                 yield f"{as_text(node)} is {'unknown' if held is None else 'false'}"
 
 

@@ -12,7 +12,7 @@ from shadowlane.contracts.trace import Tracer
 from shadowlane.evaluation.compare import Comparer
 from shadowlane.evaluation.mask import masked_names
 from shadowlane.expressions.nodes import LOCAL, Kind
-from shadowlane.intake.paths import Event, fingerprint, is_within, value_at
+from shadowlane.intake.paths import Event, fingerprint, is_within, overlaid, value_at
 
 Marks = list[float]
 """For each rule that matched: its index, and what it added to its first target."""
@@ -121,11 +121,8 @@ class Rulebook:
         )
 
     def _lacking(self, k: int, event: Event, decision: Any, chosen: Any) -> str:
-        sides = {"decision": decision, "chosen": chosen}
+        read = overlaid(event, {"decision": decision, "chosen": chosen})
         absent = [
-            path
-            for path in self._reads[k]
-            if path not in LOCAL and path not in self._assigned
-            if value_at(sides if path.partition(".")[0] in sides else event, path) is None
+            path for path in self._reads[k] if path not in LOCAL and path not in self._assigned and read(path) is None
         ]
         return f"no value at {', '.join(absent)}" if absent else "a value is of the wrong type, or unknown itself"

@@ -7,7 +7,7 @@ from shadowlane.evaluation.compare import Difference
 from shadowlane.evaluation.options import Options
 from shadowlane.expressions.compiler import compile_condition
 from shadowlane.expressions.nodes import Node
-from shadowlane.intake.paths import Event, value_at
+from shadowlane.intake.paths import Event, overlaid, value_at
 
 
 class Equivalence:
@@ -24,7 +24,7 @@ class Equivalence:
             sides = {side: self._options.candidate(event, decision) for side, decision in sides.items()}
             if None in sides.values() or sides["agent"] is sides["production"]:
                 return diffs
-        if not self._holds(lambda path: value_at(sides if path.partition(".")[0] in sides else event, path), now):
+        if not self._holds(overlaid(event, sides), now):
             return diffs
         # Equal candidates do not excuse the rest of a decision, such as its fee.
         keyed = self._listed and type(agent) is dict and type(production) is dict

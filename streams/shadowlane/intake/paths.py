@@ -1,6 +1,6 @@
 """Dotted paths into events, read a batch at a time."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -33,6 +33,11 @@ def value_at(value: Any, path: str) -> Any:
         return value[head][rest]
     except (KeyError, TypeError):
         return None if (found := lookup(value, path)) is ABSENT else found
+
+
+def overlaid(event: Event, facts: Mapping[str, Any]) -> Callable[[str], Any]:
+    """Reads a path from the facts when it begins with the name of one, and otherwise from the event."""
+    return lambda path: value_at(facts if path.partition(".")[0] in facts else event, path)
 
 
 def with_value(event: Event, path: str, value: Any) -> Event:
