@@ -125,10 +125,16 @@ async def require_group(kafka: Kafka, group: str) -> None:
 async def ensure_topics(kafka: Kafka) -> int:
     """Creates those of our topics that are missing. Returns the partitions of the decisions topic."""
     existing = await partition_counts(kafka)
-    partitions = existing.get(Topic.DECISIONS.named(kafka), kafka.partitions)
-    if existing.get(Topic.CHECKPOINTS.named(kafka), partitions) != partitions:
-        names = f"{Topic.DECISIONS.named(kafka)} and {Topic.CHECKPOINTS.named(kafka)}"
-        raise ShadowlaneError(f"{names} must have the same number of partitions")
+    decisions, checkpoints = Topic.DECISIONS.named(kafka), Topic.CHECKPOINTS.named(kafka)
+    if checkpoints in existing and decisions not in existing:
+        # The monitor would take a new topic's messages for repeats, up to the old offset.
+        raise ShadowlaneError(
+            f"{decisions} is gone, and {checkpoints} says how far it was read; "
+            "to start afresh, without baselines and modes, delete that too"
+        )
+    partitions = existing.get(decisions, kafka.partitions)
+    if existing.get(checkpoints, partitions) != partitions:
+        raise ShadowlaneError(f"{decisions} and {checkpoints} must have the same number of partitions")
     configs = {
         Topic.CHECKPOINTS: {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)},  # keeps recovery short
         Topic.STATUS: {"retention.ms": "3600000", "segment.ms": "3600000"},
