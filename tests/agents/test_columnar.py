@@ -8,7 +8,7 @@ POOLS = np.array(["pool_A", "pool_B", "pool_C"])
 
 def decide(batch):
     assert batch.schema.names == [*(f"scores.{pool}" for pool in POOLS), "city"]
-    assert len(batch) <= 400
+    assert len(batch) <= 400 and not any(column.null_count for column in batch.columns)
     scores = np.column_stack([batch[f"scores.{pool}"].to_numpy(zero_copy_only=False) for pool in POOLS])
     choice = POOLS[scores.argmax(axis=1)]
     if "short" in batch["city"].to_pylist():
@@ -41,8 +41,10 @@ def test_a_value_of_another_type_costs_its_event_and_a_short_array_its_call(proj
     failed = project.sql("SELECT error_detail AS why, count() AS n FROM audits WHERE why != '' GROUP BY why ORDER BY n")
     assert [tuple(row.values()) for row in failed] == [
         ("scores.pool_A is 'high', and `agent.columns` says number", 1),
-        ("an array of the answer has 99 values for 100 events", 100),
+        ("an array of the answer has 98 values for 99 events", 99),
     ]
+    failed = project.sql("SELECT order_id FROM audits WHERE error_detail LIKE '%high%'")
+    assert failed == [{"order_id": events[3]["order"]["id"]}]
 
 
 def test_a_column_that_is_hidden_or_that_no_event_has_is_refused(project):

@@ -2,8 +2,7 @@
 
 import reprlib
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import orjson
@@ -33,14 +32,17 @@ class ColumnarAgent:
                 found += column(events, (path,))
         unfit: dict[int, Failure] = {}
         whole = pa.record_batch({path: self._array(path, found, unfit) for path, found in values.items()})
+        if unfit:
+            whole = whole.filter([i not in unfit for i in range(len(whole))])
         parts: list[Any] = [whole.slice(start, self._size) for start in range(0, len(whole), self._size)]
         replies = await self._calls.ask(Questions(iter([parts]), len(parts), {}))
         sizes = list(map(len, parts))
         answers = list(chain.from_iterable(map(_answers, replies.answers, sizes)))
-        for i, failure in unfit.items():
-            answers[i] = failure
-        seconds = ([took] * size for took, size in zip(replies.seconds or (), sizes, strict=True))
-        return replace(replies, answers=answers, seconds=list(chain.from_iterable(seconds)))
+        seconds = list(chain.from_iterable(map(repeat, replies.seconds or (), sizes)))
+        for i in sorted(unfit):
+            answers.insert(i, unfit[i])
+            seconds.insert(i, 0.0)
+        return Replies(answers, seconds)
 
     def saturated(self) -> bool:
         return self._calls.saturated()
@@ -49,7 +51,7 @@ class ColumnarAgent:
         await self._calls.close()
 
     def _array(self, path: str, values: list[Any], unfit: dict[int, Failure]) -> pa.Array:
-        """A value of another type fails its own event, and is null in the batch."""
+        """A value of another type fails its own event."""
         kind, fitting = _TYPES[name := self._columns[path]]
         found = set(map(type, values))
         for i, value in enumerate(values if found - fitting else ()):
