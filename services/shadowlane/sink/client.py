@@ -12,9 +12,12 @@ import pyarrow as pa
 from shadowlane.config.service import Config
 from shadowlane.errors import UnavailableError, UsageError
 from shadowlane.store.client import Client, LocalClient
+from shadowlane.store.connection import StoreError
 from shadowlane.store.lock import FolderBusyError, FolderLock
 from shadowlane.store.migrations import open_store
 from shadowlane.transport.messages import Message
+
+_ERRORS = {kind.__name__: kind for kind in (UsageError, UnavailableError)}
 
 
 @contextmanager
@@ -59,5 +62,6 @@ class _ServiceClient(Client):
             problem = f"the running service holds the store, and cannot be asked: {error.strerror}"
             raise UnavailableError(problem) from None
         if reply.startswith(b'{"refused"'):
-            raise UsageError(orjson.loads(reply)["refused"])
+            refusal = orjson.loads(reply)
+            raise _ERRORS.get(refusal["as"], StoreError)(refusal["refused"])
         return reply

@@ -35,7 +35,7 @@ async def shared_store(config: Config) -> AsyncIterator[Store]:
         try:
             reply = await loop.run_in_executor(threads, _serve, LocalClient(store, _QUERY_SECONDS), request)
         except ShadowlaneError as error:
-            reply = orjson.dumps({"refused": str(error)})
+            reply = orjson.dumps({"refused": str(error), "as": type(error).__name__})
         with suppress(ConnectionError):
             writer.write(reply)
             await writer.drain()

@@ -1,0 +1,16 @@
+import pytest
+
+from shadowlane.errors import UsageError
+from shadowlane.sink.client import held_elsewhere
+from shadowlane.store.connection import StoreError
+from tests.support.orders import AGENT, SCENARIO
+
+
+def test_through_the_running_service_a_users_mistake_and_a_failure_of_the_store_stay_apart(project):
+    project.configure(SCENARIO, AGENT)
+    project.serve()
+    client = held_elsewhere(project.folder / "data")
+    with pytest.raises(UsageError, match="on purpose"):
+        client.table("SELECT throwIf(1, 'on purpose')")
+    with pytest.raises(StoreError, match="on purpose"):
+        client.rows("SELECT throwIf(1, 'on purpose')")
