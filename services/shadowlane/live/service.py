@@ -1,6 +1,7 @@
 """Starts the roles downstream first, and stops them upstream first, so that a stop drains."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Collection
@@ -66,6 +67,7 @@ async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] 
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, on_signal)
             await service.start(listen)
+            gc.freeze()  # or a collection would walk all that was loaded, while callers wait
             health.started.set()
             log.info("ready: %s", ", ".join(roles))
             await health.stopping.wait()

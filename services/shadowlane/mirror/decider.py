@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from shadowlane.agents.protocol import Replies
 from shadowlane.evaluation.admission import Admitted
-from shadowlane.intake.batch import Batch, Cause, Rejection, trace_parents
+from shadowlane.intake.batch import Batch, Cause, Rejection, trace_parents, trimmed
 from shadowlane.intake.mapping import Mapped, Mapper
 from shadowlane.intake.paths import value_at
 from shadowlane.mirror.link import Link
@@ -24,7 +24,7 @@ from shadowlane.runtime.process import background, wait_for
 from shadowlane.windows.monitor import request_source
 
 _GATHER_SECONDS = 0.25
-_WRITE_SECONDS = 0.009
+_WRITE_SECONDS = 0.005
 """Writes start at least this far apart. Each has a fixed cost, and back to back they would take the whole core."""
 _DURABLE_SECONDS = 1.0
 _MAX_WAITING_BYTES = 32 << 20
@@ -53,8 +53,9 @@ class Decider:
         self._in_flight = 0
         self._wake = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        # A caller that retries is told what it was told before.
-        self._told: TTLCache[int, asyncio.Future[Outcome]] = TTLCache(maxsize=100_000, ttl=300)
+        # A caller that retries is told what it was told before. A call that is over is kept as bytes: the garbage
+        # collector would hold every caller up while it walked so many tasks.
+        self._told: TTLCache[int, asyncio.Future[bytes] | bytes] = TTLCache(maxsize=100_000, ttl=300)
 
     @asynccontextmanager
     async def running(self, outlet: Outlet) -> AsyncIterator[None]:
@@ -83,18 +84,29 @@ class Decider:
             self._later(batch, OBSERVED)
             return mapped.rejected[0]
         at, key, order_id = mapped.times[0], mapped.keys[0], mapped.order_ids[0]
-        plan, choice = self._link.plan(order_id, mapped.cities[0], at, body), None
-        if plan.needs_answer and (earlier := self._told.get(key)):
-            self._later(batch, plan.unless(Route.LATE))
-            await asyncio.wait([earlier], timeout=self._link.scenario.rollout.deadline)
-            plan, choice = earlier.result() if earlier.done() else (plan.unless(Route.LATE), None)
+        plan = self._link.plan(order_id, mapped.cities[0], at, body)
+        late = plan.unless(Route.LATE)
+
+        def instructions(plan: Plan, choice: object = None) -> bytes:
+            return execution(at, key, order_id, plan, mapped.production[0], choice)
+
+        async def ask() -> bytes:
+            told = self._told[key] = trimmed(instructions(*await self._ask(batch, mapped, plan, started)))
+            return told
+
+        if plan.needs_answer and (told := self._told.get(key)):
+            self._later(batch, late)
+            if not isinstance(told, bytes):
+                await asyncio.wait([told], timeout=self._link.scenario.rollout.deadline)
+                told = told.result() if told.done() else instructions(late)
         elif plan.needs_answer and self._in_flight < _MAX_IN_FLIGHT and not self._pipeline.agent.saturated():
-            asking = self._told[key] = self._tasks.create_task(self._ask(batch, mapped, plan, started))
-            plan, choice = await asyncio.shield(asking)
+            asking = self._told[key] = self._tasks.create_task(ask())
+            told = await asyncio.shield(asking)
         else:
-            self._later(batch, plan := plan.unless(Route.LATE))
+            self._later(batch, late)
+            told = instructions(late)
         metrics.DECIDE_LATENCY.labels(self._pipeline.name).observe(time.monotonic() - started)
-        return execution(at, key, order_id, plan, mapped.production[0], choice)
+        return told
 
     async def _ask(self, batch: Batch, mapped: Mapped, plan: Plan, started: float) -> Outcome:
         urgent = _Urgent(plan)

@@ -13,7 +13,7 @@ from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, b
 from shadowlane.evaluation.compare import Difference
 from shadowlane.evaluation.mask import MASKED, Mask
 from shadowlane.evaluation.masking import Masking
-from shadowlane.intake.batch import Batch, Rejection
+from shadowlane.intake.batch import Batch, Rejection, trimmed
 from shadowlane.intake.paths import value_at
 from shadowlane.sampling.sampler import Sample
 
@@ -84,7 +84,6 @@ def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection], mask: Ma
 
 def _as_json(value: Any) -> bytes:
     try:
-        # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
-        return b"" if type(value) is Failure else bytes(memoryview(orjson.dumps(value)))
+        return b"" if type(value) is Failure else trimmed(orjson.dumps(value))
     except orjson.JSONEncodeError:  # nested hundreds of levels deep
         return b""

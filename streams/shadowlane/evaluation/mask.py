@@ -12,6 +12,7 @@ import orjson
 
 from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.contracts.findings import Finding, Found
+from shadowlane.intake.batch import trimmed
 from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import Event, Pruning, is_within, pruning, value_at, with_value
 
@@ -46,7 +47,7 @@ class Mask:
         for path in self._public:
             if (value := value_at(event, path)) != value_at(masked, path):
                 masked = with_value(masked, path, value)
-        return bytes(memoryview(orjson.dumps(masked)))
+        return trimmed(orjson.dumps(masked))
 
     def dead_letter(self, payload: bytes) -> bytes:
         """A rejected event may have its values in the wrong fields, so only its keys and their types are kept."""

@@ -113,6 +113,11 @@ class Batch:
         )
 
 
+def trimmed(text: bytes) -> bytes:
+    """For JSON that is kept: orjson leaves 4 KiB of spare room behind each result, and a copy frees it."""
+    return bytes(memoryview(text))
+
+
 def trace_parents(header: str | None, events: int) -> dict[int, str]:
     """For events that came in one request."""
     return dict.fromkeys(range(events), header) if header and TRACEPARENT.fullmatch(header) else {}

@@ -8,7 +8,7 @@ from typing import IO
 
 import orjson
 
-from shadowlane.intake.batch import MAX_EVENT_BYTES, OVERSIZED, Rejection
+from shadowlane.intake.batch import MAX_EVENT_BYTES, OVERSIZED, Rejection, trimmed
 
 Record = tuple[int, bytes, Rejection | None]
 """A line or row number, the event as JSON, and why it is unusable if it is."""
@@ -30,7 +30,7 @@ def read_json(body: bytes) -> Iterator[Record]:
     """One JSON record, a list of them, or JSON Lines."""
     try:
         found = orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-        records = [bytes(memoryview(orjson.dumps(each))) for each in (found if type(found) is list else [found])]
+        records = [trimmed(orjson.dumps(each)) for each in (found if type(found) is list else [found])]
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         return read_jsonlines(io.BytesIO(body))
     return ((number, record, None) for number, record in enumerate(records, 1))

@@ -9,7 +9,7 @@ import orjson
 
 from shadowlane.config.intake import ENVELOPE, Records
 from shadowlane.expressions.compiler import compile_condition
-from shadowlane.intake.batch import Batch, Cause, Fate, Rejection
+from shadowlane.intake.batch import Batch, Cause, Fate, Rejection, trimmed
 from shadowlane.intake.decode import TOO_DEEP, decode, too_deep
 from shadowlane.intake.paths import ABSENT, Event, lookup, value_at
 
@@ -32,7 +32,7 @@ class Opener:
             elif problem:
                 rejected[i] = problem
             if self._path and event is not None and not problem:
-                payloads[i] = bytes(memoryview(orjson.dumps(event)))
+                payloads[i] = trimmed(orjson.dumps(event))
         return replace(batch, payloads=payloads, rejected=rejected, unasked=unasked, opened=True)
 
     def _unwrapped(self, record: Event, path: str) -> tuple[Event | None, Rejection | None]:

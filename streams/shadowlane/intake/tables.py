@@ -15,7 +15,7 @@ import orjson
 import pyarrow as pa
 
 from shadowlane.errors import ShadowlaneError
-from shadowlane.intake.batch import BATCH_EVENTS, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection
+from shadowlane.intake.batch import BATCH_EVENTS, MAX_EVENT_BYTES, NOT_UTF8, OVERSIZED, Cause, Rejection, trimmed
 from shadowlane.intake.jsonlines import Record
 
 log = logging.getLogger(__name__)
@@ -171,8 +171,7 @@ def _row_encoder(names: Sequence[str]) -> Callable[[Sequence[Any]], bytes]:
     def to_json(row: Sequence[Any]) -> bytes:
         for (holder, key), value in zip(places, row, strict=False):
             holder[key] = value
-        # orjson leaves 4 KiB of spare room behind each result; a copy frees it.
-        return bytes(memoryview(orjson.dumps(event, json_default, orjson.OPT_NON_STR_KEYS)))
+        return trimmed(orjson.dumps(event, json_default, orjson.OPT_NON_STR_KEYS))
 
     return to_json
 

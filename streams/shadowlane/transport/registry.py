@@ -10,7 +10,7 @@ from cachetools import LRUCache, TTLCache
 
 from shadowlane.config.kafka import Registry
 from shadowlane.errors import UnavailableError, UsageError
-from shadowlane.intake.batch import MAX_EVENT_BYTES, Batch, Cause, Rejection
+from shadowlane.intake.batch import MAX_EVENT_BYTES, Batch, Cause, Rejection, trimmed
 from shadowlane.intake.tables import json_default
 from shadowlane.transport.http import Endpoint, HttpError
 
@@ -60,7 +60,7 @@ class SchemaRegistry:
             raise _RefusedError(f"the record does not fit it ({type(error).__name__})") from None
         if stream.read(1):
             raise _RefusedError("the record does not fit it (bytes are left over)")
-        return bytes(memoryview(text))
+        return trimmed(text)
 
     async def _schema(self, number: int) -> Any:
         if why := self._refused.get(number):
