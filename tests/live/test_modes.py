@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -42,6 +43,9 @@ def test_decide_applies_each_mode_and_stores_each_decision_once(project):
     assert decide(service, sleep=3) == decide(service, wants="pool_Z") == productions("strong")
     first, retry = (service.call("POST", DECIDE, order(1))[1] for _ in range(2))
     assert (first, first["source"]) == (retry, "agent")
+    with ThreadPoolExecutor() as pool:  # a retry while the first call still waits for the agent
+        first, retry = pool.map(lambda event: service.call("POST", DECIDE, event)[1], [order(1, sleep=0.2)] * 2)
+    assert (first, first["source"]) == (retry, "agent")
     assert service.call("POST", DECIDE, {"order": {"id": 1}})[0] == 400
 
     assert service.call("PUT", MODE, {"mode": "weak", "reason": "\ud83d", "force": float("nan")})[0] == 422
@@ -59,11 +63,11 @@ def test_decide_applies_each_mode_and_stores_each_decision_once(project):
     service.stop()
 
     routes = project.sql("SELECT route, count() AS n FROM decisions GROUP BY route")
-    assert {row["route"]: row["n"] for row in routes} == {"executed": 4} | dict.fromkeys(
+    assert {row["route"]: row["n"] for row in routes} == {"executed": 5} | dict.fromkeys(
         ["late", "failed", "toggled_off", "suggested", "observed"], 1
     )
     assert project.value(f"SELECT order_id FROM decisions WHERE decision_id = '{first['decision_id']}'") == "o1"
-    assert project.sql("SELECT rejected, duplicates FROM totals") == [{"rejected": 1, "duplicates": 1}]
+    assert project.sql("SELECT rejected, duplicates FROM totals") == [{"rejected": 1, "duplicates": 2}]
     assert "no Shadowlane answers" in project.run("mode", code=1).stderr
 
 

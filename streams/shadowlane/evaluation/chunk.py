@@ -123,7 +123,7 @@ def empty(schema: pa.Schema) -> pa.Table:
 
 
 def _constant(value: Any, kind: pa.DataType, rows: int) -> pa.Array:
-    return pa.repeat(pa.scalar(value, kind), rows) if rows else pa.array([], kind)  # Arrow cannot repeat a list 0 times
+    return pa.array([value], kind).take(np.zeros(rows, np.int8))  # pa.repeat takes a hundred times as long on a list
 
 
 _short_constant = lru_cache(1024)(_constant)  # /v1/decide builds a table for every few events
