@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from datetime import datetime
+from statistics import median
 
 import orjson
 from aiokafka import AIOKafkaProducer
@@ -16,49 +18,59 @@ from benchmarks.harness import ENVIRONMENT, SCENARIO, cpu_seconds, row, wait
 from tests.support.project import ROOT, eventually
 from tests.support.topics import local_kafka, new_topic
 
-PARTITIONS = 4
+PARTITIONS, _TURNS = 4, 3
+_OTHER_PYTHON = ROOT / ".cache/peers/bin/python"
+# Each one's module, interpreter, further arguments, and the share of the events after which it is stopped.
+_PEERS = {
+    "Quix Streams window": ("quix", _OTHER_PYTHON, [], 1 / 5),
+    "Plain Faust table": ("faust_table", sys.executable, [PARTITIONS], 1 / 25),
+    "Bytewax window": ("bytewax_window", _OTHER_PYTHON, [], 1 / 2),
+}
+_CONTESTS = [
+    ("plain agent", "Quix Streams window", 3),
+    ("plain agent", "Plain Faust table", 15),
+    ("20 rules and state checks", "Quix Streams window", 2),
+    ("columnar agent", "Bytewax window", 2),
+]
 
 
 def run(project, count, seed):
+    """In turns, because a shared machine's speed drifts from minute to minute."""
     write_contracts(project)
+    rates, peak = defaultdict(list), 0
     with local_kafka(project.folder / "kafka") as brokers:
         topic = new_topic({"brokers": brokers, "prefix": "bench"}, PARTITIONS)
-        diverged = asyncio.run(fill(brokers, topic, priced(count, seed)))
+        totals = {"evaluated": count, "diverged": asyncio.run(fill(brokers, topic, priced(count, seed)))}
+        ours = {
+            "plain agent": (SCENARIO, totals),
+            "columnar agent": (SCENARIO | {"agent": COLUMNAR}, totals),
+            "20 rules and state checks": (EVERYTHING, {"ruled": count, "acted": count}),
+        }
+        for turn in range(_TURNS):
+            for n, (name, (scenario, sums)) in enumerate(ours.items()):
+                kafka = {"brokers": brokers, "prefix": f"ours{n}-{turn}"}
+                project.configure(scenario | {"topic": topic, "start": "earliest"}, kafka=kafka, store=kafka["prefix"])
+                rate, cost = _service(project, count, sums)
+                rates[name].append(rate)
+                peak = max(peak, cost.megabytes)
+            for name, (module, python, more, share) in _PEERS.items():
+                command = [
+                    python,
+                    "-m",
+                    f"benchmarks.peers.{module}",
+                    brokers,
+                    topic,
+                    project.folder / f"{module}{turn}",
+                ]
+                rates[name].append(steady_rate([*command, *more], count * share))
 
-        def ours(name, scenario, sums):
-            kafka = {"brokers": brokers, "prefix": name}
-            project.configure(scenario | {"topic": topic, "start": "earliest"}, kafka=kafka, store=name)
-            return _service(project, count, sums)
-
-        plain, cost = ours("plain", SCENARIO, {"evaluated": count, "diverged": diverged})
-        yield row("Through Kafka, all roles", f"{plain:,.0f} events a CPU-second")
-        yield row("The same, start-up and shutdown counted", f"{count / cost.cpu:,.0f}")
-        yield row("Through Kafka, peak memory", f"{cost.megabytes:.0f} MB", "1,500 MB", cost.megabytes < 1500)
-        columnar, _ = ours("columnar", SCENARIO | {"agent": COLUMNAR}, {"evaluated": count, "diverged": diverged})
-        yield row("Through Kafka, a columnar agent", f"{columnar:,.0f}")
-        everything, _ = ours("everything", EVERYTHING, {"ruled": count, "acted": count})
-        yield row("Through Kafka, 20 rules and state checks", f"{everything:,.0f}")
-
-        python = ROOT / ".cache/peers/bin/python"
-        peers = [
-            (
-                "Quix Streams window",
-                python,
-                "quix",
-                [],
-                count // 5,
-                [("we", plain, 3), ("with rules, we", everything, 2)],
-            ),
-            ("Plain Faust table", sys.executable, "faust_table", [PARTITIONS], count // 25, [("we", plain, 15)]),
-            ("Bytewax window", python, "bytewax_window", [], count // 2, [("columnar, we", columnar, 2)]),
-        ]
-        for name, python, module, more, enough, contests in peers:
-            command = [python, "-m", f"benchmarks.peers.{module}", brokers, topic, project.folder / module, *more]
-            theirs = steady_rate(command, enough)
-            for who, rate, target in contests:
-                yield row(
-                    name, f"{theirs:,.0f}; {who} do {rate / theirs:.1f} x", f"{target} x", rate / theirs >= target
-                )
+    for name, each in rates.items():
+        figure = f"{median(each):,.0f} events a CPU-second ({min(each):,.0f} to {max(each):,.0f})"
+        yield row(f"Through Kafka, {name}", figure)
+    for name, peer, target in _CONTESTS:
+        ratio = median(rates[name]) / median(rates[peer])
+        yield row(f"Ours with {name}, against the {peer}", f"{ratio:.1f} x", f"{target} x", ratio >= target)
+    yield row("Through Kafka, our peak memory", f"{peak:.0f} MB", "1,500 MB", peak < 1500)
 
 
 def _service(project, count, sums):
