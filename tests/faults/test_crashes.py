@@ -75,6 +75,28 @@ def test_two_mirrors_share_the_partitions_and_give_the_totals_of_one(project, ka
     reconcile(project, events)
 
 
+LOSSY_FAUST = """
+from faust.transport.consumer import Consumer
+
+async def getmany(self, timeout, whole=Consumer.getmany):
+    async for partition, message in whole(self, timeout):
+        if not partition.topic.endswith(".decisions") or message.offset % 5 > 1:
+            yield partition, message
+
+Consumer.getmany = getmany
+"""
+
+
+def test_messages_that_faust_passes_over_are_counted_all_the_same(project, kafka, topic):
+    """Faust does that only in a rare race, so here the agent's module makes it lose two messages in five."""
+    project.configure(SCENARIO | {"topic": topic, "start": "earliest"}, AGENT + LOSSY_FAUST, kafka=kafka)
+    events = list(orders(2000))
+    project.serve()
+    with flowing(kafka, topic, events):
+        time.sleep(3)
+    reconcile(project, events)
+
+
 @pytest.mark.parametrize(
     "role", ["monitor", *(pytest.param(role, marks=pytest.mark.chaos) for role in ("mirror", "sink"))]
 )

@@ -12,6 +12,7 @@ from faust.contrib.asgi import faust_app_running
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.service import Config
 from shadowlane.monitor.fence import Fence
+from shadowlane.monitor.gaps import Gaps
 from shadowlane.monitor.steps import Steps
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, wait_for
@@ -34,7 +35,7 @@ async def faust_monitor(
         changelog = app.topic(Topic.CHECKPOINTS.named(kafka), **raw, acks=False, allow_empty=True)
         table = app.Table("checkpoints", key_type=bytes, value_type=bytes, changelog_topic=changelog)
         fence, busy = Fence(app, kafka.session), set[object]()
-        steps = Steps(config, seeds, table, publisher, fence)
+        steps = Steps(config, seeds, table, publisher, fence, Gaps(kafka))
         failures: list[Exception] = []
 
         @app.agent(app.topic(Topic.DECISIONS.named(kafka), **raw))  # type: ignore[untyped-decorator]

@@ -10,6 +10,7 @@ from shadowlane.config.service import Config
 from shadowlane.monitor import gauges
 from shadowlane.monitor.checkpoints import Checkpoints
 from shadowlane.monitor.fence import DeposedError, Fence
+from shadowlane.monitor.gaps import Gaps
 from shadowlane.runtime.process import now_us
 from shadowlane.transport.control import decode_order, encode_status
 from shadowlane.transport.messages import MAX_BYTES, ForeignMessageError, Message
@@ -34,41 +35,59 @@ class _Scenario:
 
 class Steps:
     def __init__(
-        self, config: Config, seeds: Mapping[str, bytes | None], table: Any, publisher: Publisher, fence: Fence
+        self,
+        config: Config,
+        seeds: Mapping[str, bytes | None],
+        table: Any,
+        publisher: Publisher,
+        fence: Fence,
+        gaps: Gaps,
     ) -> None:
         self._config, self._seeds, self._table, self._publisher = config, seeds, table, publisher
-        self._fence = fence
+        self._fence, self._gaps = fence, gaps
         self._scenarios: dict[str, _Scenario] = {}
 
     async def take(self, event: Any) -> list[Any]:
         """Returns the events that a checkpoint now covers."""
-        try:
-            message = Message.unpack(event.message.value)
-        except ForeignMessageError:
-            log.warning("%s holds messages that are not ours; they are ignored", event.message.topic)
-            return [event]
-        if (name := message.scenario) not in self._config.scenarios:
-            log.warning("the monitor's config has no scenario %s; its decisions are not counted", name)
-            return [event]
-        try:
-            return await self._step(event, message)
-        except DeposedError:
-            self._scenarios.pop(name, None)
-            return []
+        covered = []
+        for record in [*await self._gaps.before(event.message), event.message]:
+            if message := self._ours(record):
+                try:
+                    covered += await self._step(event, record.offset, message)
+                except DeposedError:
+                    self._scenarios.pop(message.scenario, None)
+                    return []
+            elif record is event.message:
+                covered.append(event)
+        return covered
 
-    async def _step(self, event: Any, message: Message) -> list[Any]:
+    def _ours(self, record: Any) -> Message | None:
+        try:
+            message = Message.unpack(record.value)
+        except ForeignMessageError:
+            log.warning("%s holds messages that are not ours; they are ignored", record.topic)
+            return None
+        if message.scenario not in self._config.scenarios:
+            log.warning("the monitor's config has no scenario %s; its decisions are not counted", message.scenario)
+            return None
+        return message
+
+    async def _step(self, event: Any, offset: int, message: Message) -> list[Any]:
+        """The message is the event's own, or one that was passed over before it."""
         state = self._state(name := message.scenario)
         overseer, order, status = state.overseer, decode_order(message), None
-        state.unacknowledged.append(event)
-        if event.message.offset > overseer.offset:
-            overseer.offset = event.message.offset
+        if own := offset == event.message.offset:
+            state.unacknowledged.append(event)
+        if offset > overseer.offset:
+            overseer.offset = offset
             if "amendments" in message.tables:
                 overseer.amend(message.tables["amendments"])
             elif order is None:
                 overseer.add(message.tables["positions"], message.tables["decisions"])
             else:
                 status = overseer.mark(order) if isinstance(order, Mark) else overseer.request(order, now_us())
-        if order is None and len(state.unacknowledged) < _MAX_UNACKNOWLEDGED:
+        # One that was passed over is saved at once, because no unacknowledged event holds the commit back for it.
+        if own and order is None and len(state.unacknowledged) < _MAX_UNACKNOWLEDGED:
             return []
         await state.checkpoints.save(overseer.checkpoint(), partial(self._write, event.message))
         state.version = state.checkpoints.version()
