@@ -11,6 +11,7 @@ import orjson
 
 from shadowlane.config.kafka import Kafka
 from shadowlane.errors import ShadowlaneError, UsageError
+from shadowlane.intake.files import TABLE_READERS
 from shadowlane.intake.paths import Event
 
 DEFAULT_START = datetime.fromisoformat("2026-11-02T00:00:00+08:00")  # a Monday
@@ -26,7 +27,7 @@ def write_events(events: Iterable[Event], stream: IO[bytes] | gzip.GzipFile) -> 
 
 
 def to_file(events: Iterable[Event], path: Path) -> int:
-    if {".csv", ".tsv", ".parquet", ".pq"} & set(map(str.lower, path.suffixes)):
+    if any(suffix.lower() in TABLE_READERS for suffix in path.suffixes):
         raise UsageError(f"{path}: the simulator writes JSON Lines; name the file .jsonl or .jsonl.gz")
     try:
         with gzip.open(path, "wb", compresslevel=3) if path.suffix == ".gz" else path.open("wb") as stream:

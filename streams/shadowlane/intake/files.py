@@ -15,7 +15,7 @@ from shadowlane.intake.batch import BATCH_BYTES, BATCH_EVENTS, Batch
 from shadowlane.intake.jsonlines import Record, read_jsonlines
 from shadowlane.intake.tables import read_csv, read_parquet
 
-_READERS: dict[str, Callable[[IO[bytes]], Iterator[Record]]] = {
+TABLE_READERS: dict[str, Callable[[IO[bytes]], Iterator[Record]]] = {
     ".csv": read_csv,
     ".tsv": read_csv,
     ".parquet": read_parquet,
@@ -55,7 +55,7 @@ class EventFiles:
                 raise ShadowlaneError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
     def _read(self, path: Path, source: str, rank: int) -> Iterator[Batch]:
-        reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, read_jsonlines)
+        reader = TABLE_READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, read_jsonlines)
         start = self.read_bytes
         # A reader may close the stream that it wraps, so the position is asked of the file beneath.
         with io.FileIO(path) as file, io.BufferedReader(io.FileIO(file.fileno(), closefd=False), _BUFFER) as raw:
