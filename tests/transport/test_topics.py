@@ -1,18 +1,21 @@
+import asyncio
+
 import pytest
 
 from shadowlane.config.kafka import Kafka
 from shadowlane.errors import ShadowlaneError
 from shadowlane.transport.topics import create_topics, ensure_topics, partition_counts
+from tests.support.project import eventually
 
 
 @pytest.mark.parametrize(
     ("there", "problem"),
     [({"checkpoints": 2}, "decisions is gone"), ({"checkpoints": 2, "decisions": 3}, "same number of partitions")],
 )
-async def test_checkpoints_that_do_not_belong_to_the_decisions_topic_are_refused(kafka, there, problem):
+def test_checkpoints_that_do_not_belong_to_the_decisions_topic_are_refused(kafka, there, problem):
     ours = Kafka(**kafka)
-    await create_topics(ours, {f"{ours.prefix}.{name}": (partitions, {}) for name, partitions in there.items()})
-    while f"{ours.prefix}.checkpoints" not in await partition_counts(ours):
-        pass
+    topics = {f"{ours.prefix}.{name}": (partitions, {}) for name, partitions in there.items()}
+    asyncio.run(create_topics(ours, topics))
+    eventually(lambda: topics.keys() <= asyncio.run(partition_counts(ours)).keys(), True)
     with pytest.raises(ShadowlaneError, match=problem):
-        await ensure_topics(ours)
+        asyncio.run(ensure_topics(ours))
