@@ -66,11 +66,11 @@ def test_behind_a_slow_agent_lag_shows_a_stuck_mirror_fails_its_probe_and_sigter
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("cities", [5000, pytest.param(1_000_000, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("cities", [20_000, pytest.param(1_000_000, marks=pytest.mark.chaos)])
 def test_cities_without_end_are_all_counted_in_bounded_memory(project, kafka, topic, cities):
     project.configure(SCENARIO | {"topic": topic, "start": "earliest"}, FICKLE, kafka=kafka)
-    for start in range(0, cities, 5000):
-        produce(kafka, topic, [order(n, city=f"city {n}") for n in range(start, start + 5000)])
+    for start in range(0, cities, 20_000):
+        produce(kafka, topic, [order(n, city=f"city {n}") for n in range(start, start + 20_000)])
     service = project.serve()
     eventually(lambda: project.value("SELECT sum(evaluated) FROM windows"), cities, seconds=600, pause=2)
     assert project.value("SELECT uniqExact(city) FROM decisions") == cities
