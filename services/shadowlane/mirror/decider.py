@@ -18,6 +18,7 @@ from shadowlane.intake.paths import value_at
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
+from shadowlane.rollout.router import Order
 from shadowlane.rollout.steering import OBSERVED, Plan, Route, execution
 from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, wait_for
@@ -84,7 +85,9 @@ class Decider:
             self._later(batch, OBSERVED)
             return mapped.rejected[0]
         at, key, order_id = mapped.times[0], mapped.keys[0], mapped.order_ids[0]
-        plan = self._link.plan(order_id, mapped.cities[0], at, body)
+        plan = self._link.plan(
+            Order(order_id, mapped.cities[0], at, batch.payloads[0], mapped.production[0] is not None)
+        )
         late = plan.unless(Route.LATE)
 
         def instructions(plan: Plan, choice: object = None) -> bytes:
@@ -141,13 +144,15 @@ class Decider:
         )
         chunk = together.chunk(self._pipeline.evaluator, {})
         await outlet(self._pipeline.name, [chunk])
-        together.plans = [urgent.plan for urgent in asked]  # a caller may have stopped waiting meanwhile
+        settled = together.plans
+        # A caller may have stopped waiting meanwhile.
+        together.plans = [
+            plan if each.plan.needs_answer else each.plan for each, plan in zip(asked, settled, strict=True)
+        ]
         self._pipeline.follow_ups.start(together, chunk)
         # The answer's own choice, because the row's may be masked.
-        for urgent, route, reply in zip(
-            asked, chunk.decisions["route"].to_pylist(), together.replies.answers, strict=True
-        ):
-            urgent.recorded.set_result((Plan(urgent.plan.mode, Route(route)), value_at(reply, "choice")))
+        for urgent, plan, reply in zip(asked, settled, together.replies.answers, strict=True):
+            urgent.recorded.set_result((plan, value_at(reply, "choice")))
         for urgent, _, _ in answered:
             if not urgent.recorded.done():  # a duplicate, or outside the agent's sample
                 urgent.recorded.set_result((urgent.plan.unless(Route.OBSERVED), None))

@@ -12,11 +12,13 @@ import pyarrow.compute as pc
 
 from shadowlane.agents.protocol import Replies
 from shadowlane.baselines.tree import Place
+from shadowlane.config.rollout import Mode
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.chunk import Amendment, Chunk
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.mirror.output import Outlet
+from shadowlane.rollout.router import Router
 from shadowlane.rollout.steering import Plan, Route
 from shadowlane.runtime.process import background, wait_for
 from shadowlane.states.compensation import compensations
@@ -39,11 +41,19 @@ class Answered:
     high: Sequence[Place]
     now_us: int
     claims: dict[int, Claim]
+    router: Router | None
+    """Settles the plans when the first chunk is made. From then on they are final, and this is None."""
 
     def chunk(self, evaluator: Evaluator, verdicts: Verdicts, earlier_us: int = 0) -> Chunk:
         """The claims that have no verdict are pending."""
         states = dict.fromkeys(self.claims) | verdicts
-        return evaluator.conclude(self.admitted, self.replies, self.now_us - earlier_us, self.plans, self.high, states)
+        at = self.now_us - earlier_us
+        chunk = evaluator.conclude(self.admitted, self.replies, at, self.plans, self.high, states, self.router)
+        if self.router and self.plans:
+            modes, routes = (chunk.decisions[name].to_pylist() for name in ("mode", "route"))
+            self.plans = [Plan(list(Mode)[mode], Route(route)) for mode, route in zip(modes, routes, strict=True)]
+        self.router = None
+        return chunk
 
 
 class FollowUps:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from shadowlane.config.kafka import Kafka
-from shadowlane.config.rollout import Mode
 from shadowlane.config.scenario import Scenario
 from shadowlane.errors import UnavailableError
 from shadowlane.mirror.output import Outlet
+from shadowlane.rollout.router import Order, Router
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Steering
 from shadowlane.runtime import metrics
 from shadowlane.runtime.process import background, now_us
@@ -30,7 +30,7 @@ class Link:
 
     def __init__(self, name: str, scenario: Scenario) -> None:
         self.name, self.scenario = name, scenario
-        self.steering = Steering(0, Mode.OBSERVE)
+        self.router = Router(scenario, time.monotonic)
         self.heard = asyncio.Event()
         self.outlet: Outlet | None = None
         """Takes requests to the monitor."""
@@ -38,20 +38,25 @@ class Link:
         self._replies: dict[str, asyncio.Future[dict[str, Any]]] = {}
         self._sending: set[asyncio.Future[None]] = set()
 
+    @property
+    def steering(self) -> Steering:
+        return self.router.steering
+
     def leased(self) -> bool:
         return time.monotonic() < self._lease_ends
 
-    def plan(self, order_id: str, city: str, time: int, payload: bytes) -> Plan:
-        return self.steering.plan(self.scenario, order_id, city, time, payload, self.leased())
+    def plan(self, order: Order) -> Plan:
+        return self.router.plan(order, self.leased())
 
     def mark(self, lanes: list[str], caught_up: list[str], own: list[str]) -> Mark:
         metrics.LEASED.labels(self.name).set_function(self.leased)
-        return Mark(now_us() // 1000, lanes, caught_up, own, self._sender, time.monotonic())
+        version = self.scenario.agent.version if self.router.first_version is None else ""
+        return Mark(now_us() // 1000, lanes, caught_up, own, self._sender, time.monotonic(), version=version)
 
     def hear(self, status: Status) -> None:
         # An older revision comes from a monitor that has been replaced; or, when no other speaks, from a fresh one.
         if status.steering.revision >= self.steering.revision or not self.leased():
-            self.steering = status.steering
+            self.router.obey(status.steering)
             if status.echo and status.echo[0] == self._sender:
                 self._lease_ends = max(self._lease_ends, status.echo[1] + LEASE_SECONDS)
             self.heard.set()

@@ -13,7 +13,6 @@ from itertools import takewhile
 
 from shadowlane.agents.load import load_agent
 from shadowlane.agents.protocol import Replies
-from shadowlane.config.rollout import Mode
 from shadowlane.config.service import Config
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.chunk import Chunk
@@ -22,6 +21,7 @@ from shadowlane.intake.batch import BATCH_EVENTS, Batch
 from shadowlane.mirror.followups import Answered, FollowUps
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
+from shadowlane.rollout.router import Order
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Route
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
@@ -126,18 +126,20 @@ class Pipeline:
         )
 
     def answered(self, admitted: Admitted, replies: Replies, plans: Sequence[Plan]) -> Answered:
-        high = self._link.steering.high if self._link else ()
-        return Answered(admitted, replies, plans, high, now_us(), self.evaluator.claims(admitted, replies))
+        router = self._link.router if self._link else None
+        high = router.steering.high if router else ()
+        return Answered(admitted, replies, plans, high, now_us(), self.evaluator.claims(admitted, replies), router)
 
     def _steer(self, admitted: Admitted, replies: Replies) -> list[Plan]:
         """Applies the modes to a topic's events. Nothing is handed out for events from anywhere else."""
         link, batch = self._link, admitted.batch
-        if not (link and batch.logged) or {link.steering.mode, *link.steering.cities.values()} == {Mode.OBSERVE}:
+        if not (link and batch.logged) or link.router.only_observes():
             return []
         deadline, stale = link.scenario.rollout.deadline, (time.time() - LEASE_SECONDS) * 1000
         plans = []
         for row, i in enumerate(admitted.indices):
-            plan = link.plan(admitted.order_ids[row], admitted.cities[row], admitted.times[row], batch.payloads[i])
+            facts = admitted.order_ids[row], admitted.cities[row], admitted.times[row], batch.payloads[i]
+            plan = link.plan(Order(*facts, has_production=admitted.production[row] is not None))
             late = batch.logged[i] < stale or (replies.seconds and replies.seconds[row] > deadline)
             plans.append(plan.unless(Route.LATE) if late else plan)
         return plans

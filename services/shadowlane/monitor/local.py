@@ -1,6 +1,7 @@
 """Without Kafka: one process counts, checkpoints to a folder, and writes to the store."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -46,8 +47,10 @@ class LocalMonitor:
                 elif isinstance(item, Amendment):
                     overseer.amend(item.decisions)
                     overseer.keep(item.tables())
+                elif isinstance(item, Mark):
+                    statuses.append(overseer.mark(item, time.monotonic()))
                 else:
-                    statuses.append(overseer.mark(item) if isinstance(item, Mark) else overseer.request(item, now_us()))
+                    statuses.append(overseer.request(item, now_us()))
             await self._checkpoints.save(overseer.checkpoint(), self._write)
             for status in statuses:
                 self._tell(status)

@@ -1,6 +1,7 @@
 """What the Faust agent does with each message: count it, checkpoint, publish, and only then acknowledge."""
 
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -84,8 +85,10 @@ class Steps:
                 overseer.amend(message.tables["amendments"])
             elif order is None:
                 overseer.add(message.tables["positions"], message.tables["decisions"])
+            elif isinstance(order, Mark):
+                status = overseer.mark(order, time.monotonic())
             else:
-                status = overseer.mark(order) if isinstance(order, Mark) else overseer.request(order, now_us())
+                status = overseer.request(order, now_us())
         # One that was passed over is saved at once, because no unacknowledged event holds the commit back for it.
         if own and order is None and len(state.unacknowledged) < _MAX_UNACKNOWLEDGED:
             return []

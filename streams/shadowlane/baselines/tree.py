@@ -13,6 +13,13 @@ SCENARIO, CITY, SLICE = range(3)
 MAX_NODES = 4000
 OTHER = "(other)"
 
+EVERYWHERE: Place = (None, None)
+
+
+def places_of(city: str, segment: str) -> tuple[Place, Place, Place]:
+    """The places that an order is in: the scenario, its city and its slice."""
+    return EVERYWHERE, (city, None), (city, segment)
+
 
 class Tree:
     """Past MAX_NODES, new slices are watched together as one."""

@@ -28,6 +28,8 @@ from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import MAX_LABEL, Mapped, as_label
 from shadowlane.intake.paths import value_at
 from shadowlane.intake.zones import local_second, local_seconds
+from shadowlane.rollout.router import Choice, Router
+from shadowlane.rollout.running import turns_of
 from shadowlane.rollout.steering import Plan, Route
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.sampling.sampler import draw_audits
@@ -51,6 +53,7 @@ class Evaluator:
         self.contracts: Contracts | None = None
         """Those that the next batch is held to."""
         self._stored: str | None = None
+        self._last_version = scenario.agent.version
 
     def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
         """A single event that the caller has mapped already need not be mapped again."""
@@ -77,8 +80,12 @@ class Evaluator:
         plans: Sequence[Plan] = (),
         high: Sequence[Place] = (),
         states: States | None = None,
+        router: Router | None = None,
     ) -> Chunk:
-        """`plans` has one for each admitted event, or none when all are only observed. `high` are the high slices."""
+        """`plans` has one for each admitted event, or none when all are only observed. `high` are the high slices.
+
+        With a `router` the plans are settled, and the rows have the final ones. Without one, they are final already.
+        """
         batch, rows, keys = admitted.batch, len(admitted.keys), np.array(admitted.keys, np.uint64)
         answers = read_answers(replies, self._scenario.agent.timeout, self._options, admitted.menus)
         production = as_texts(admitted.production)
@@ -99,6 +106,13 @@ class Evaluator:
             plan.unless(Route.FAILED) if failed[i] else plan.unless(Route.HARD_RULE) if check & _BLOCKED else plan
             for i, (plan, check) in enumerate(zip(plans, checks.tolist() if plans else (), strict=True))
         ]
+        versions = self._versions(answers, masking)
+        if router:
+            router.note_answers(turns_of(compress(versions, (~failed).tolist())))
+        if router and plans:
+            breached = checks & Checks.AGENT_BREACH.value > 0
+            facts = admitted.order_ids, admitted.cities, admitted.segments, versions
+            plans = router.settle(plans, map(Choice, *facts, diverged.tolist(), breached.tolist()))
         seconds = replies.seconds
         columns = {
             "time": admitted.times,
@@ -122,7 +136,7 @@ class Evaluator:
             "route": [plan.route for plan in plans] or 0,
             "audit": sample.classes,
             **(judged.columns(masking) if judged else UNCHECKED),
-            "agent_version": masking.texts(self._versions(answers.versions)) or self._scenario.agent.version,
+            "agent_version": versions[0] if len(set(versions)) == 1 else versions,
             "policy_version": self._policy.version,
             "node": self._node,
             "trace_id": _sparse(rows, {i: parent[3:35] for i, parent in admitted.traceparents.items()}),
@@ -186,9 +200,18 @@ class Evaluator:
                 diffs[i] = found
         return compared, diffs
 
-    def _versions(self, stated: list[Any]) -> list[str]:
-        default = self._scenario.agent.version
-        return [as_label(version) or default for version in stated]
+    def _versions(self, answers: Answers, masking: Masking) -> list[str]:
+        """Of each answer. A call that failed and stated none is put down to the version that answered before it."""
+        default, rows = self._scenario.agent.version, len(answers.choices)
+        if not answers.versions and self._last_version == default:
+            return [default] * rows
+        stated = masking.texts([as_label(version) or "" for version in answers.versions]) or [""] * rows
+        versions = []
+        for row, version in enumerate(stated):
+            if version or row not in answers.failures:
+                self._last_version = version or default
+            versions.append(self._last_version)
+        return versions
 
 
 def _flags(rows: int, indices: dict[int, Any]) -> npt.NDArray[np.bool_]:

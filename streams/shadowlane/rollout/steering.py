@@ -1,22 +1,20 @@
-"""What a mode means for one order."""
+"""What the monitor tells the deciding processes, and what those tell the executor."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import orjson
-from xxhash import xxh3_64_intdigest as digest
+from xxhash import xxh3_64_hexdigest
 
-from shadowlane.config.rollout import Mode, Toggle, minutes_of
+from shadowlane.config.rollout import Mode, Toggle
 from shadowlane.config.scenario import Scenario
-from shadowlane.intake.paths import column, fingerprint
-from shadowlane.intake.zones import local_second
 
 LEASE_SECONDS = 30.0
 
 
 class Route(IntEnum):
-    """What became of the agent's answer. On all but the last, production's decision is executed."""
+    """What became of the agent's answer. Only on EXECUTED is the agent's choice executed. The numbers are stored."""
 
     OBSERVED = 0
     UNLEASED = 1
@@ -27,15 +25,19 @@ class Route(IntEnum):
     HARD_RULE = 6
     SUGGESTED = 7
     EXECUTED = 8
+    UNCOMPARED = 9
+    WITHHELD = 10
 
 
 class Plan(NamedTuple):
+    """The mode of one order, and the route that its answer takes."""
+
     mode: Mode
     route: Route
 
     @property
     def needs_answer(self) -> bool:
-        return self.route >= Route.SUGGESTED
+        return self.route in (Route.SUGGESTED, Route.EXECUTED)
 
     def unless(self, mishap: Route) -> "Plan":
         return Plan(self.mode, mishap) if self.needs_answer else self
@@ -45,44 +47,42 @@ OBSERVED = Plan(Mode.OBSERVE, Route.OBSERVED)
 
 
 @dataclass(frozen=True, slots=True)
+class VersionModes:
+    """What one version of the agent may do."""
+
+    mode: Mode = Mode.OBSERVE
+    cities: dict[str, Mode] = field(default_factory=dict)
+    allowances: list[tuple[str | None, str | None, float]] = field(default_factory=list)
+    """Cities and segments (None means all), each with the rate that stands in for the divergence limit there."""
+
+    def of(self, city: str) -> Mode:
+        return self.cities.get(city, self.mode)
+
+    def lowest(self) -> Mode:
+        return min([self.mode, *self.cities.values()], key=lambda mode: mode.rank)
+
+
+@dataclass(frozen=True, slots=True)
 class Steering:
-    """The monitor's word to the processes that evaluate."""
+    """The monitor's instructions to the processes that evaluate."""
 
     revision: int
     mode: Mode
+    """This and `cities` belong to no version yet. They go to the first version that answers."""
     cities: dict[str, Mode] = field(default_factory=dict)
     toggle: Toggle = field(default_factory=Toggle)
     high: list[tuple[str | None, str | None]] = field(default_factory=list)
     """The cities and segments whose entropy is high. None means all."""
     stored: bool = False
     """Whether any mode has ever been set."""
+    versions: dict[str, VersionModes] = field(default_factory=dict)
+    city_mapping: str = ""
+    """The monitor's `city_mapping`, under which the cities have their names."""
 
-    def plan(self, scenario: Scenario, order_id: str, city: str, time: int, payload: bytes, leased: bool) -> Plan:
-        mode, rollout = self.cities.get(city, self.mode), scenario.rollout
-        if mode == Mode.OBSERVE:
-            return OBSERVED
-        if not leased:
-            return Plan(mode, Route.UNLEASED)
-        if not self._toggled_on(scenario, city, time, payload):
-            return Plan(mode, Route.TOGGLED_OFF)
-        # A seed of its own keeps this independent of which orders the agent sees.
-        draw = digest(order_id.encode(), 1) / 2**64
-        if mode == Mode.WEAK:
-            return Plan(mode, Route.SUGGESTED if draw < rollout.suggest else Route.OBSERVED)
-        return Plan(mode, Route.HOLDOUT if 1 - draw <= rollout.holdout and rollout.holdout else Route.EXECUTED)
 
-    def _toggled_on(self, scenario: Scenario, city: str, time: int, payload: bytes) -> bool:
-        toggle = self.toggle
-        if toggle.cities is not None and city not in toggle.cities:
-            return False
-        if toggle.hours is not None:
-            now = local_second(scenario.timezone, time, city) % 86_400 // 60
-            if not any(a <= now < b if a <= b else not b <= now < a for a, b in map(minutes_of, toggle.hours)):
-                return False
-        event = [orjson.loads(payload)] if toggle.cohort else []
-        return all(
-            fingerprint(column(event, [path])[0]) in map(fingerprint, values) for path, values in toggle.cohort.items()
-        )
+def city_mapping(scenario: Scenario) -> str:
+    """A fingerprint of the settings that decide which city an order is in."""
+    return xxh3_64_hexdigest(orjson.dumps([scenario.fields.city, scenario.envelope]))
 
 
 def decision_id(time: int, key: int) -> str:

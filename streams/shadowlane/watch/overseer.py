@@ -70,7 +70,8 @@ class Overseer:
             self.monitor.add(*(pa.concat_tables(each).combine_chunks() for each in zip(*self._gathered, strict=True)))
             self._gathered = []
 
-    def mark(self, mark: Mark) -> Status:
+    def mark(self, mark: Mark, seconds: float) -> Status:
+        """`seconds` is the time on the monitor's monotonic clock."""
         self._count_gathered()
         rows, watch = self.monitor.mark(mark), self.watch
         if (windows := rows.get("windows")) is not None:

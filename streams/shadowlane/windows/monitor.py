@@ -46,6 +46,8 @@ class Mark:
     lost: int = 0
     held: dict[str, int] = field(default_factory=dict)
     """For a lane of a join, the event time of what is still waiting in it."""
+    version: str = ""
+    """The version in the sender's config, for as long as its agent has given no answer."""
 
 
 @dataclass(slots=True)
