@@ -65,7 +65,7 @@ def test_a_check_that_comes_after_its_window_is_counted_once_in_the_next():
     amended, recorded, monitor = judged([MACHINE], [event(answer=answer)]), judged([MACHINE], [event()]), Monitor()
 
     def close():
-        marks = (monitor.mark(Mark(NOW_US // 1000 + later, ["test"], ["test"], ["test"])) for later in (0, 2000))
+        marks = (monitor.mark(Mark(NOW_US // 1000 + later, ["test"], ["test"], ["test"]), 0) for later in (0, 2000))
         rows = [row for each in marks if "windows" in each for row in each["windows"].to_pylist()]
         return [(row["minute"].minute, row["timing"], row["evaluated"], row["violations"]) for row in rows]
 

@@ -23,9 +23,9 @@ def add(monitor, lane, first, seconds, logged=0, name=None):
     monitor.add(chunk.positions, chunk.decisions)
 
 
-def mark(monitor, idle=(), at=NOW):
+def mark(monitor, idle=(), at=NOW, clock=0):
     """Two marks a second apart, as it takes to see that a lane stands still."""
-    first, second = (monitor.mark(Mark((at - before) * 1000, LANES, list(idle), LANES)) for before in (1, 0))
+    first, second = (monitor.mark(Mark((at - before) * 1000, LANES, list(idle), LANES), clock) for before in (1, 0))
     return {kind: pa.concat_tables(rows[kind] for rows in (first, second) if kind in rows) for kind in first | second}
 
 
@@ -68,6 +68,40 @@ def test_an_event_from_the_future_is_counted_and_does_not_advance_time():
     assert closed(mark(monitor, ["t/1"])) == {(1440, 2): 1}
     add(monitor, "t/0", 2, [2])
     assert closed(mark(monitor, LANES)) == {(0, 0): 2}
+
+
+@pytest.mark.parametrize(
+    "other", [lambda s: 0, lambda s: s - 3600, lambda s: s + 9 * 3600], ids=["stuck", "behind", "ahead"]
+)
+def test_a_busy_lane_with_a_wrong_clock_holds_the_other_back_for_a_bounded_time(other):
+    monitor, on_time = Monitor(), Counter()
+    for n, second in enumerate(range(0, 301, 10)):
+        add(monitor, "t/0", n, [second])
+        add(monitor, "t/1", n, [other(second)])
+        on_time.update({minute: n for (minute, timing), n in closed(mark(monitor, clock=second)).items() if not timing})
+    assert [on_time[minute] for minute in (1, 2, 3)] == [6, 6, 6]
+
+
+def test_a_lane_that_reads_a_backlog_is_waited_for_however_long_that_takes():
+    monitor, timings = Monitor(), Counter()
+    add(monitor, "t/0", 0, [3000])
+    for n in range(30):
+        add(monitor, "t/1", n, [n * 100])
+        timings.update(timing for _, timing in closed(mark(monitor, clock=n * 10)))
+    assert timings == {0: 29}
+
+
+@given(st.lists(st.lists(st.integers(1, 30), min_size=1, max_size=6, unique=True), min_size=1, max_size=12))
+def test_calls_that_a_restarted_process_sends_again_are_counted_once_whatever_their_fate(batches):
+    monitor = Monitor()
+    for offsets in batches:
+        events = [b"bad" if offset % 3 == 0 else event(offset) for offset in offsets]
+        chunk = evaluate(events, batch=replace(batch_of(events, "http:calls-1"), offsets=offsets))
+        monitor.add(chunk.positions, chunk.decisions)
+        monitor = Monitor(*monitor.state())
+    (tally,), calls = mark(monitor)["tallies"].to_pylist(), {offset for offsets in batches for offset in offsets}
+    bad = sum(offset % 3 == 0 for offset in calls)
+    assert (tally["evaluated"], tally["rejected"], tally["duplicate"]) == (len(calls) - bad, bad, 0)
 
 
 def test_a_topic_that_was_made_anew_is_counted_from_its_start():

@@ -38,7 +38,9 @@ class Overseer:
         saved = Message.unpack(parts["counts"]) if parts else Message(name)
         tables = dict(saved.tables)
         keys = {int(part[5:]): np.frombuffer(data, "<u8") for part, data in parts.items() if part.startswith("keys/")}
-        self.monitor = Monitor(saved.notes.get("progress"), tables.pop("open", None), keys)
+        self.monitor = Monitor(
+            saved.notes.get("progress"), tables.pop("open", None), keys, scenario.join.within if scenario.join else 0
+        )
         self.watch = Watch(scenario, parts.get("watch"), parts.get("baseline"))
         self.offset: int = saved.notes.get("offset", -1)
         """The driver's place in its input."""
@@ -73,7 +75,8 @@ class Overseer:
     def mark(self, mark: Mark, seconds: float) -> Status:
         """`seconds` is the time on the monitor's monotonic clock."""
         self._count_gathered()
-        rows, watch = self.monitor.mark(mark), self.watch
+        rows, watch = self.monitor.mark(mark, seconds), self.watch
+        self.monitor.take_arrived()
         if (windows := rows.get("windows")) is not None:
             rows["windows"] = by_slice(windows)
             on_time = windows["timing"].to_numpy() == Timing.ON_TIME
@@ -87,7 +90,7 @@ class Overseer:
             self._surveyed = watch.memory.revision
             self.keep(survey_rows(watch))
         # With a lane unheard, no window closes and no alert could open.
-        sighted = self.monitor.hears_all(mark, LEASE_SECONDS / 2)
+        sighted = self.monitor.hears_all(mark.lanes, seconds - LEASE_SECONDS / 2)
         return Status(self.name, watch.steering(), echo=(mark.sender, mark.sent) if sighted else None)
 
     def request(self, request: Request, now_us: int) -> Status:

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter
 
-from shadowlane.evaluation.chunk import count_fates
+from shadowlane.evaluation.chunk import count_fates, empty
 from shadowlane.intake.batch import Fate
+from shadowlane.windows.calls import Ranges, count_calls
 from shadowlane.windows.keys import Keys, SavedKeys
-from shadowlane.windows.sums import MINUTE, TALLIES, Timing, Windows, codes, milliseconds, tally
+from shadowlane.windows.stragglers import PATIENCE_SECONDS, Stragglers
+from shadowlane.windows.sums import MINUTE, OPEN, TALLIES, Timing, Windows, codes, milliseconds, tally
 
 HTTP_LANE = "http"
 """A lane is an ordered stream of events: a Kafka partition, or all HTTP requests. A request's source starts with it."""
@@ -17,6 +20,8 @@ HTTP_LANE = "http"
 MARK_SECONDS = 1.0
 GRACE = 5000
 """How many milliseconds an event may trail the newest of its lane and still be on time."""
+CALLS = f"{HTTP_LANE}:calls-"
+"""Starts the source of the calls to /v1/decide that one process answered."""
 _STILL = 900
 _CLOCK_SKEW = MINUTE
 _MAX_OPEN_ROWS = 500_000
@@ -54,7 +59,7 @@ class Mark:
 class _Progress:
     high_water: dict[str, int] = field(default_factory=dict)
     logged: dict[str, int] = field(default_factory=dict)
-    heard_at: dict[str, int] = field(default_factory=dict)
+    calls: dict[str, Ranges] = field(default_factory=dict)
     keys: int = 0
     newest: dict[str, int] = field(default_factory=dict)
     moved_at: dict[str, int | None] = field(default_factory=dict)
@@ -66,15 +71,23 @@ class _Progress:
     fates: list[int] = field(default_factory=lambda: [0] * len(Fate))
 
 
+_PROGRESS = TypeAdapter(_Progress)
+
+
 class Monitor:
     def __init__(
         self,
         progress: dict[str, Any] | None = None,
         open_windows: pa.Table | None = None,
         keys: dict[int, Keys] | None = None,
+        join_seconds: float = 0,
     ) -> None:
-        self._progress = _Progress(**progress or {})
-        self._windows = Windows(open_windows)
+        """`join_seconds` is how long an order may wait for production's decision."""
+        self._progress = _PROGRESS.validate_python(progress or {})
+        self._arrived: list[pa.Table] = []
+        self._windows = Windows(open_windows, self._arrived.append)
+        self._stragglers = Stragglers(PATIENCE_SECONDS + 2 * join_seconds)
+        self._heard_at: dict[str, float] = {}
         self.keys = SavedKeys(keys or {}, self._progress.keys if keys else 0)
 
     def state(self) -> tuple[dict[str, Any], pa.Table]:
@@ -82,8 +95,8 @@ class Monitor:
         self._progress.keys = self.keys.count
         return asdict(self._progress), self._windows.rows()
 
-    def add(self, positions: pa.Table, decisions: pa.Table) -> None:
-        """Counts a chunk, less the rows that an earlier attempt already brought."""
+    def add(self, positions: pa.Table, decisions: pa.Table) -> pa.Table:
+        """Counts a chunk, less the rows that an earlier attempt already brought. Returns the decisions that are new."""
         progress = self._progress
         source, names = codes(positions["source"])
         offsets, logged, fates = (positions[name].to_numpy() for name in ("offset", "logged", "fate"))
@@ -92,6 +105,9 @@ class Monitor:
             if offsets[first] <= progress.high_water.get(name, -1) and logged[first] > progress.logged[name]:
                 del progress.high_water[name]
         fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[source]
+        for code, name in enumerate(names):
+            if name.startswith(CALLS):
+                fresh[source == code] = count_calls(progress.calls, name, offsets[source == code].tolist())
         evaluated = fates == Fate.EVALUATED
         if not fresh.all():
             decisions = decisions.filter(fresh[evaluated])
@@ -115,12 +131,13 @@ class Monitor:
         decision_source = source[fresh & evaluated]
         for code, name in enumerate(names):
             lane = HTTP_LANE if is_request(name) else name
-            if lane != HTTP_LANE:  # a request is never read twice
+            if lane != HTTP_LANE:
                 progress.high_water[name] = int(offsets[source == code].max(initial=progress.high_water.get(name, -1)))
                 progress.logged[name] = int(logged[source == code].max(initial=progress.logged.get(name, 0)))
             if (newest := int(reached[decision_source == code].max(initial=0))) > progress.newest.get(lane, 0):
                 progress.newest[lane], progress.moved_at[lane] = newest, None
                 progress.idle_at.pop(lane, None)
+        return decisions
 
     def amend(self, decisions: pa.Table) -> None:
         """Counts checks that came after their decisions. If that window has closed, they go in the first open one."""
@@ -132,20 +149,30 @@ class Monitor:
         if len(decisions):
             self._windows.amend(decisions, np.maximum(times, self._progress.closed_until), timing)
 
-    def mark(self, mark: Mark) -> dict[str, pa.Table]:
-        """Closes what the slowest lane has passed. Returns the new rows, if any, by kind."""
+    def take_arrived(self) -> pa.Table:
+        """The sums of all that has come since the last call, whatever its event time."""
+        self._windows.rows()
+        arrived = pa.concat_tables([empty(OPEN), *self._arrived])
+        self._arrived.clear()
+        return arrived
+
+    def mark(self, mark: Mark, seconds: float) -> dict[str, pa.Table]:
+        """Closes what the slowest lane has passed. Returns the new rows, if any, by kind.
+
+        `seconds` is the time on the monitor's monotonic clock.
+        """
         progress = self._progress
         for lane in mark.own:
-            progress.heard_at[lane] = mark.at
-            moved_at = progress.moved_at[lane] = progress.moved_at.get(lane, 1) or mark.at
+            self._heard_at[lane] = seconds
+            # Not later than the mark, because the sender's clock may have been set back.
+            moved_at = progress.moved_at[lane] = min(progress.moved_at.get(lane, 1) or mark.at, mark.at)
             # Idle: read to the end, and its event time has stood still. Then the clock speaks for it.
             if lane in mark.caught_up and mark.at - moved_at >= _STILL:
                 progress.idle_at[lane] = mark.at
             else:
                 progress.idle_at.pop(lane, None)
-        until = min((progress.idle_at.get(lane) or progress.newest.get(lane, 0) for lane in mark.lanes), default=0)
         progress.held = {lane: at for lane, at in progress.held.items() if lane not in mark.own} | mark.held
-        until = min([until, *(at for lane, at in progress.held.items() if lane in mark.lanes)]) - GRACE
+        until = self._watermark(mark.lanes, seconds) - GRACE
         if len(open_rows := self._windows.rows()) > _MAX_OPEN_ROWS:  # a stalled lane must not exhaust our memory
             until = max(until, int(np.median(milliseconds(open_rows["minute"]))) + MINUTE)
         progress.closed_at_us = max(mark.at * 1000, progress.closed_at_us + 1)
@@ -161,6 +188,16 @@ class Monitor:
         progress.fates = [0] * len(Fate)
         return {kind: rows for kind, rows in {"windows": windows, "tallies": tallies}.items() if len(rows)}
 
-    def hears_all(self, mark: Mark, seconds: float) -> bool:
-        """Whether every lane's mirror has sent a mark in the last so many seconds."""
-        return all(self._progress.heard_at.get(lane, 0) > mark.at - seconds * 1000 for lane in mark.lanes)
+    def hears_all(self, lanes: list[str], since: float) -> bool:
+        """Whether every lane's mirror has sent a mark since this time on the monitor's monotonic clock."""
+        return all(lane in self._heard_at and self._heard_at[lane] > since for lane in lanes)
+
+    def _watermark(self, lanes: list[str], seconds: float) -> int:
+        """The event time of the slowest lane that is still waited for."""
+        progress, positions = self._progress, {}
+        for lane in lanes:
+            position = progress.idle_at.get(lane) or progress.newest.get(lane, 0)
+            positions[lane] = min(position, progress.held.get(lane, position))
+        newest = max((progress.newest.get(lane, 0) for lane in lanes), default=0)
+        stragglers = self._stragglers.find(positions, newest, seconds)
+        return min((position for lane, position in positions.items() if lane not in stragglers), default=0)

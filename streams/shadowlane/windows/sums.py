@@ -1,6 +1,6 @@
 """Exact sums for each minute, city and segment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -94,7 +94,9 @@ def _summed(rows: pa.Table, schema: pa.Schema, keys: int) -> pa.Table:
 class Windows:
     """The open windows."""
 
-    def __init__(self, rows: pa.Table | None = None) -> None:
+    def __init__(self, rows: pa.Table | None = None, on_arrival: Callable[[pa.Table], None] | None = None) -> None:
+        """`on_arrival` is given the sums of the new decisions, each time that they join the open windows."""
+        self._on_arrival = on_arrival
         self._summed = OPEN.empty_table() if rows is None else rows
         self._added: list[pa.Table] = []
 
@@ -143,6 +145,9 @@ class Windows:
 
     def rows(self) -> pa.Table:
         if self._added:
+            if self._on_arrival:
+                self._added = [_summed(pa.concat_tables(self._added), OPEN, len(_KEYS))]
+                self._on_arrival(self._added[0])
             self._summed, self._added = _summed(pa.concat_tables([self._summed, *self._added]), OPEN, len(_KEYS)), []
         return self._summed
 
