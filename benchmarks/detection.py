@@ -8,6 +8,7 @@ from river import drift
 
 from benchmarks.harness import row
 from shadowlane.config.rollout import Mode
+from shadowlane.rollout.modes import Grant, Origin
 from tests.support.traffic import DAY, Incident, Traffic, feed, new_watch
 
 RATES = {f"city{n}": rate for n, rate in enumerate([5, 20, 5, 8, 10, 12, 15, 20, 30, 40, 60, 90])}
@@ -135,7 +136,7 @@ def run(project, count, seed):
         for case, (city, change) in CASES.items():
             forked, ours = copy.deepcopy((traffic, watch))
             forked.rng = traffic.rng.spawn(1)[0]
-            ours.rollout.modes.stored[None] = Mode.STRONG
+            ours.rollout.versions["1"].modes.grants[None] = Grant(Mode.STRONG, Origin.FORCED)
             _, changes, counts, means = step(forked, ours, HORIZON, [Incident(start, city=f"city{city}", **change)])
             delay = next((c["at"] - start for c in changes if c["city"] in (None, f"city{city}")), np.inf)
             delays[case, "us"].append(counts[:delay, city].sum() if case == "divergence" and delay < np.inf else delay)

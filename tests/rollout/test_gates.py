@@ -3,20 +3,11 @@ import math
 import pytest
 
 from shadowlane.config.rollout import Mode
-from shadowlane.config.scenario import Scenario
 from shadowlane.rollout.gates import wilson
-from shadowlane.watch.overseer import Overseer
 from shadowlane.watch.requests import Request, answer
-from shadowlane.windows.monitor import Mark
-from tests.support.core import NOW_US, evaluate, event
-from tests.support.orders import SCENARIO
-from tests.support.traffic import DAY, Incident, Traffic, feed, new_watch
+from tests.support.traffic import DAY, Incident, Traffic, ask, feed, new_watch
 
 HOURS = {"weak": {"running": "2h", "decisions": 100}, "strong": {"running": "6h", "divergence": "1%"}}
-
-
-def ask(watch, kind, **more):
-    return answer(watch, Request("id", 1000, kind, "someone", **more), 1_000_000)[0]
 
 
 def verdicts(watch, city=None):
@@ -136,10 +127,3 @@ def test_a_thin_city_a_little_over_the_limit_is_lowered_on_days_of_evidence():
     watch = new_watch(rollout={"mode": "strong"})
     _, changes = feed(watch, Traffic({"a": 0.5}, divergence=0.08, segments={"": 1}).windows(7 * DAY))
     assert [(change["after"], change["reason"]) for change in changes] == [("weak", "divergence")]
-
-
-def test_decisions_dated_in_the_future_are_still_held_to_the_limits():
-    overseer = Overseer("s", Scenario.model_validate(SCENARIO | {"rollout": {"mode": "strong"}}), {})
-    chunk = evaluate([event(n, at="2100-01-01T00:00:00Z", was="B") for n in range(50)])
-    overseer.add(chunk.positions, chunk.decisions)
-    assert overseer.mark(Mark(NOW_US // 1000, ["test"], [], ["test"])).steering.mode == Mode.WEAK

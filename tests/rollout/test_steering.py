@@ -7,6 +7,7 @@ import pytest
 from shadowlane.config.rollout import Mode, Toggle
 from shadowlane.config.scenario import Scenario
 from shadowlane.mirror import link
+from shadowlane.rollout.router import Order, Router
 from shadowlane.rollout.steering import Route, Steering
 from shadowlane.watch.overseer import Overseer, Status
 from shadowlane.windows.monitor import Mark
@@ -17,7 +18,9 @@ SCENARIO = Scenario.model_validate(PLAIN | {"timezone": "Asia/Shanghai"})
 
 def route(steering, order="o1", city="a", at="12:00", event=None):
     time = int(datetime.fromisoformat(f"2026-03-02T{at}+08:00").timestamp() * 1000)
-    return steering.plan(SCENARIO, order, city, time, json.dumps(event).encode(), leased=True).route
+    router = Router(SCENARIO, lambda: 0)
+    router.obey(steering)
+    return router.plan(Order(order, city, time, json.dumps(event).encode(), has_production=True), leased=True).route
 
 
 @pytest.mark.parametrize(
@@ -56,7 +59,7 @@ def test_a_lease_runs_thirty_seconds_from_when_our_own_heartbeat_was_sent(monkey
     ours, strong = link.Link("s", SCENARIO), Steering(5, Mode.STRONG)
     mark = ours.mark([], [], [])
     ours.hear(Status("s", strong, echo=("someone else", 100.0)))
-    assert ours.plan("o", "a", 0, b"{}").route == Route.UNLEASED
+    assert ours.plan(Order("o", "a", 0, b"{}", has_production=True)).route == Route.UNLEASED
     now[0] = 129.0
     ours.hear(Status("s", strong, echo=(mark.sender, mark.sent)))
     assert ours.leased()
@@ -65,10 +68,10 @@ def test_a_lease_runs_thirty_seconds_from_when_our_own_heartbeat_was_sent(monkey
     assert (ours.leased(), ours.steering.mode) == (False, Mode.STRONG)
 
 
-def test_a_monitor_that_cannot_hear_every_lane_grants_no_lease():
-    overseer, lanes = Overseer("s", SCENARIO, {}), ["t/0", "t/1"]
+def test_a_monitor_that_cannot_hear_every_lane_grants_no_lease_even_if_the_clocks_go_back():
+    overseer, lanes = Overseer("s", SCENARIO, {}, 0), ["t/0", "t/1"]
     echoes = [
-        overseer.mark(Mark(at, lanes, [], [own], "me", 1.0)).echo
-        for at, own in ((10**6, "t/0"), (10**6 + 1000, "t/1"), (10**6 + 20_000, "t/1"))
+        overseer.mark(Mark(10**6 - seconds * 1000, lanes, [], [own], "me", 1.0), seconds).echo
+        for seconds, own in ((0, "t/0"), (1, "t/1"), (20, "t/1"))
     ]
     assert echoes == [None, ("me", 1.0), None]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from shadowlane.config.scenario import Scenario
+from shadowlane.watch.requests import Request, answer
 from shadowlane.watch.watch import Watch
 from shadowlane.windows.sums import CHECK_SUMS
 
@@ -145,3 +146,13 @@ def feed(watch, windows):
         ]
 
     return list({alert["id"]: alert for alert in listed("alerts")}.values()), listed("mode_changes")
+
+
+def ask(watch, kind, **more):
+    return answer(watch, Request("id", 1000, kind, "someone", **more), 1_000_000)[0]
+
+
+def clumps(rng, decisions, rate, mean_size):
+    """Whether each decision is a fault. Faults come in runs whose length is geometric."""
+    starts, fault = rate / mean_size / (1 - rate), False
+    return [fault := rng.random() < (1 - 1 / mean_size if fault else starts) for _ in range(decisions)]

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import Request as HttpRequest
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from pydantic_core import PydanticSerializationError
 from xxhash import xxh3_64_hexdigest
@@ -20,7 +21,7 @@ from shadowlane.watch.requests import Request
 
 log = logging.getLogger(__name__)
 
-_MODE = ("city", "mode", "cities", "learning", "toggle", "alerts")
+_MODE = ("city", "mode", "cities", "versions", "learning", "toggle", "alerts", "warnings")
 _VERDICT = ("verdict", "for_mode", "city", "mode", "reasons", "gates")
 _NO_PASS: dict[int | str, dict[str, Any]] = {412: {"model": dict[str, Any], "description": "With `strict`: not a pass"}}
 
@@ -32,6 +33,9 @@ class Acceptance(BaseModel):
 
 class ModeChange(Acceptance):
     mode: Mode
+    version: str = Field(
+        "", max_length=MAX_LABEL, description="By default a lowering is for every version, and a raise for the running."
+    )
     reason: str = Field("", max_length=2000)
     force: StrictBool = Field(False, description="Raise the mode although its gates do not pass. Needs a reason.")
     who: str = Field("operator", max_length=200, description="Stored with the change.")
@@ -54,8 +58,17 @@ class Webhook(BaseModel):
     alerts: list[OutsideAlert] = Field(max_length=1000)
 
 
+async def _refuse_unknown_parameters(request: HttpRequest) -> None:
+    """To ignore one would answer another question than was asked, or change the mode of more than was meant."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if name not in known:
+            takes = f"it takes: {', '.join(known)}" if known else "it takes none"
+            raise HTTPException(400, f"this route has no query parameter {name[:40]!r}; {takes}")
+
+
 def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+    router = APIRouter(prefix="/v1", dependencies=[Depends(_refuse_unknown_parameters)])
     viewer, caller, operator = [access.needs("viewer")], [access.needs("caller")], [access.needs("operator")]
 
     async def ask(scenario: str, keys: tuple[str, ...], kind: Any, **more: Any) -> dict[str, Any]:
@@ -72,9 +85,9 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         return list(links)
 
     @router.get("/scenarios/{scenario}/mode", dependencies=viewer)
-    async def get_mode(scenario: str, city: str | None = None) -> dict[str, Any]:
-        """The mode of the scenario or one city, with the open alerts."""
-        return await ask(scenario, _MODE, "show", city=city and city[:MAX_LABEL])
+    async def get_mode(scenario: str, city: str | None = None, version: str = "") -> dict[str, Any]:
+        """The mode of the scenario or one city, with each version's, the open alerts and the warnings."""
+        return await ask(scenario, _MODE, "show", city=city and city[:MAX_LABEL], version=version[:MAX_LABEL])
 
     @router.put("/scenarios/{scenario}/mode", dependencies=operator)
     async def put_mode(scenario: str, change: ModeChange) -> dict[str, Any]:
@@ -87,11 +100,16 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         response: Response,
         city: str | None = None,
         mode: Literal["weak", "strong"] = "strong",
+        version: str = "",
         strict: bool = False,
     ) -> dict[str, Any]:
-        """Whether the gates for a mode pass. With `strict`, anything but a pass answers 412."""
+        """Whether the gates for a mode pass, for one version or for all running ones.
+
+        With `strict`, anything but a pass answers 412.
+        """
         try:
-            result = await ask(scenario, _VERDICT, "show", city=city and city[:MAX_LABEL], mode=Mode(mode))
+            about = {"city": city and city[:MAX_LABEL], "version": version[:MAX_LABEL]}
+            result = await ask(scenario, _VERDICT, "show", mode=Mode(mode), **about)
         except UnavailableError as error:
             result = {"scenario": scenario, "verdict": "inconclusive", "reasons": [str(error)], "gates": []}
         response.status_code = 412 if strict and result["verdict"] != "pass" else 200
@@ -130,7 +148,7 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
 
     @router.post("/alertmanager", dependencies=caller)
     async def alertmanager(webhook: Webhook) -> dict[str, int]:
-        """Lowers the mode of each firing alert's `scenario` and `city` to its `mode` label, or to weak."""
+        """Lowers the mode of each firing alert's `scenario`, `city` and `agent_version` to its `mode`, or to weak."""
         lowered = 0
         for alert in webhook.alerts:
             labels = alert.labels
@@ -146,6 +164,7 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
                 "lower",
                 who="alertmanager",
                 city=labels.get("city", "")[:MAX_LABEL] or None,
+                version=labels.get("agent_version", "")[:MAX_LABEL],
                 mode=Mode.OBSERVE if labels.get("mode") == Mode.OBSERVE else Mode.WEAK,
                 reason=labels.get("alertname", "alertmanager")[:200],
                 webhook=xxh3_64_hexdigest(identity.encode(errors="replace")),

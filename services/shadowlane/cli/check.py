@@ -27,6 +27,10 @@ from shadowlane.transport.topics import partition_counts, require_group
 _SURVEYED = 200
 _SHOWN = 5
 _COLUMNS = ("order_id", "time", "city", "segment", "production", "choice", "entropy", "diverged")
+_NO_VERSION = (
+    "warning: the agent has no version, so a changed agent would keep the mode that this one earned. "
+    "Set `agent.version`, or give `version` in each answer"
+)
 
 
 @dataclass(slots=True)
@@ -116,6 +120,7 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
             )
             batch = next(joined(scenario, join, [batch], theirs), None)
     if not batch:
+        findings += [] if scenario.agent.version else [Finding(f"{name} agent", True, _NO_VERSION)]
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
     pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))
@@ -130,6 +135,9 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     ]
     errors = {(audit["error"], audit["error_detail"]) for audit in chunk.audits.to_pylist() if audit["error"]}
     findings += [Finding(f"{name} agent", False, f"{kind}: {detail}") for kind, detail in sorted(errors)]
+    answers = [row for row in chunk.decisions.select(["error", "agent_version"]).to_pylist() if not row["error"]]
+    if any(not row["agent_version"] for row in answers):
+        findings.append(Finding(f"{name} agent", True, _NO_VERSION))
     if len(chunk.decisions):
         findings.append(Finding(name, True, "the first events map like this", _events(chunk)))
     elif len(batch.unasked) == len(batch):

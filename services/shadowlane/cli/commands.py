@@ -151,6 +151,7 @@ def check(
 @click.argument("scenario", required=False)
 @click.argument("mode", required=False, type=click.Choice(["observe", "weak", "strong"]))
 @city_flag
+@click.option("--version", help="One version of the agent. By default: all to lower, and the running ones to raise.")
 @click.option("--reason", default="", help="Stored with the change.")
 @click.option("--force", is_flag=True, help="Raise the mode although its gates do not pass. Needs --reason.")
 @url_flag
@@ -160,6 +161,7 @@ def mode(
     scenario: str | None,
     mode: str | None,
     city: str | None,
+    version: str | None,
     reason: str,
     force: bool,
     url: str | None,
@@ -174,8 +176,8 @@ def mode(
     if force and not reason.strip():
         raise UsageError("--force needs --reason")
     if mode:
-        set_mode(service, scenarios[0], mode, city, reason, force)
-    show(service, scenarios, city, begin(as_json))
+        set_mode(service, scenarios[0], mode, city, version, reason, force)
+    show(service, scenarios, city, begin(as_json), version)
 
 
 @commands.command()

@@ -22,13 +22,14 @@ class Service:
         self._url = (url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
         self._tokens = config.api.tokens
 
-    def call(self, method: str, scenario: str, path: str, body: Any = None, city: str | None = None) -> dict[str, Any]:
+    def call(self, method: str, scenario: str, path: str, body: Any = None, **query: str | None) -> dict[str, Any]:
         headers = {"Content-Type": "application/json"}
         if tokens := self._tokens:
             headers["Authorization"] = (
                 f"Bearer {(tokens.viewer if method == 'GET' else tokens.operator).get_secret_value()}"
             )
-        url = f"{self._url}/v1/scenarios/{quote(scenario)}/{path}?{urlencode({} if city is None else {'city': city})}"
+        given = {name: value for name, value in query.items() if value is not None}
+        url = f"{self._url}/v1/scenarios/{quote(scenario)}/{path}?{urlencode(given)}"
         try:
             request = urllib.request.Request(url, None if body is None else orjson.dumps(body), headers, method=method)
             # No proxy from the environment may see a token.
@@ -43,9 +44,10 @@ class Service:
             raise UnavailableError(f"no Shadowlane answers at {self._url}; start one with `shadowlane run`") from None
 
 
-def show(service: Service, scenarios: list[str], city: str | None, output: Output) -> None:
+def show(service: Service, scenarios: list[str], city: str | None, output: Output, version: str | None = None) -> None:
     standings = {
-        name: service.call("GET", name, "mode", city=city) | service.call("GET", name, "verdict", city=city)
+        name: service.call("GET", name, "mode", city=city, version=version)
+        | service.call("GET", name, "verdict", city=city, version=version)
         for name in scenarios
     }
     if output.as_json:
@@ -54,8 +56,10 @@ def show(service: Service, scenarios: list[str], city: str | None, output: Outpu
         output.text("\n\n".join(map(_describe, standings.values())))
 
 
-def set_mode(service: Service, scenario: str, mode: str, city: str | None, reason: str, force: bool) -> None:
-    change = {"mode": mode, "city": city, "reason": reason, "force": force, "who": _user()}
+def set_mode(
+    service: Service, scenario: str, mode: str, city: str | None, version: str | None, reason: str, force: bool
+) -> None:
+    change = {"mode": mode, "city": city, "version": version or "", "reason": reason, "force": force, "who": _user()}
     try:
         service.call("PUT", scenario, "mode", change)
     except ShadowlaneError as error:
@@ -71,8 +75,16 @@ def _user() -> str:
         return "operator"
 
 
+def _version(each: dict[str, Any]) -> list[str | None]:
+    mode = f"{each['mode']} ({each['origin']})" if each["origin"] else each["mode"]
+    cities = ", ".join(f"{city}: {own}" for city, own in each["cities"].items())
+    return [each["version"] or None, "yes" if each["running"] else "no", mode, cities or None]
+
+
 def _describe(standing: dict[str, Any]) -> str:
     parts = [printable(" in ".join(filter(None, [standing["scenario"], standing["city"]]))) + f": {standing['mode']}"]
+    if any(each["version"] for each in standing["versions"]):
+        parts.append(plain_table(["Version", "Running", "Mode", "Except"], map(_version, standing["versions"]), "  "))
     if standing["cities"]:
         rows = [
             [c, mode, "learning" if c in standing["learning"] else "learned"] for c, mode in standing["cities"].items()
@@ -82,5 +94,7 @@ def _describe(standing: dict[str, Any]) -> str:
         parts.append(f"  Limited to: {printable(orjson.dumps(standing['toggle']).decode())}")
     if standing["alerts"]:
         parts.append("\n".join(f"  Alert: {printable(alert['message'])}" for alert in standing["alerts"]))
+    if standing["warnings"]:
+        parts.append("\n".join(f"  Warning: {printable(warning)}" for warning in standing["warnings"]))
     gates = [f"    {gate['verdict']:<14}{printable(gate['reason'])}" for gate in standing["gates"]]
     return "\n\n".join([*parts, "\n".join([f"  Gates for strong: {standing['verdict']}", *gates])])

@@ -18,6 +18,7 @@ from shadowlane.windows.sums import Timing
 log = logging.getLogger(__name__)
 
 _OWNED: TTLCache[str, Overseer] = TTLCache(maxsize=10_000, ttl=10)
+_WARNED: dict[str, int] = {}
 
 
 def sent(overseer: Overseer) -> None:
@@ -30,7 +31,13 @@ def sent(overseer: Overseer) -> None:
         log.warning("%s: alert %s: %r", overseer.name, alert["closed_because"] or "open", alert["message"])
     for change in rows["mode_changes"].to_pylist() if "mode_changes" in rows else ():
         place = "every city" if change["city"] is None else repr(change["city"])
+        if version := change.get("agent_version"):
+            place += f", version {version!r},"
         log.warning("%s: %s %s", overseer.name, place, "{before} to {after}, by {who}: {reason!r}".format(**change))
+    if len(overseer.warnings) != _WARNED.get(overseer.name, 0):  # their figures change with every window
+        for warning in overseer.warnings:
+            log.warning("%s: %r", overseer.name, warning)
+    _WARNED[overseer.name] = len(overseer.warnings)
 
 
 class _Gauges(Collector):
@@ -41,6 +48,7 @@ class _Gauges(Collector):
         mode = gauge("mode", "0 observe, 1 weak, 2 strong. With no city, the scenario's own.", "city")
         alerts = gauge("alerts_open", "Open alerts. With no city, of the whole scenario.", "city", "signal", "severity")
         time = gauge("window_end_timestamp_seconds", "The end of the last window that closed.")
+        warnings = gauge("mode_warnings", "Forced or configured modes whose gate fails, and other warnings on modes.")
         band = {
             "observed": gauge("signal_ratio", "Entropy or a rate, over ten minutes.", "city", "signal"),
             "expected": gauge("baseline_ratio", "What the baseline expected. Absent while learning.", "city", "signal"),
@@ -50,8 +58,9 @@ class _Gauges(Collector):
             detector, rollout = overseer.watch.detector, overseer.watch.rollout
             cities = [city for city in rollout.cities if city][: metrics.MAX_CITIES]
             time.add_metric([name], overseer.watch.now * 60)
+            warnings.add_metric([name], len(overseer.warnings))
             for city in (None, *cities):
-                mode.add_metric([name, city or ""], rollout.modes.of(city).rank)
+                mode.add_metric([name, city or ""], rollout.mode_of(city).rank)
             opened = Counter(
                 (a.city if a.city in cities else "" if a.city is None else OTHER, a.signal.value, a.severity)
                 for a in detector.open_alerts()
@@ -62,7 +71,7 @@ class _Gauges(Collector):
                 for figure, family in band.items():
                     if (value := getattr(each, figure)) is not None:
                         family.add_metric([name, each.city, each.signal.value], value)
-        yield from (mode, alerts, time, *band.values())
+        yield from (mode, alerts, warnings, time, *band.values())
 
 
 REGISTRY.register(_Gauges())

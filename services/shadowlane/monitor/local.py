@@ -34,7 +34,7 @@ class LocalMonitor:
     ) -> None:
         self._folder, self._writer, self._tell = folder, writer, tell
         self._checkpoints = Checkpoints(name, self._read, _PIECE_BYTES)
-        self.overseer = Overseer(name, scenario, self._checkpoints.load(), seed)
+        self.overseer = Overseer(name, scenario, self._checkpoints.load(), now_us(), seed)
         self._turn = asyncio.Lock()
 
     async def outlet(self, scenario: str, output: Sequence[Output]) -> None:

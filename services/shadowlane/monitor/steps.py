@@ -107,7 +107,7 @@ class Steps:
         # Another version means that another worker had the scenario in between.
         if state is None or state.version != state.checkpoints.version():
             checkpoints = Checkpoints(name, lambda key: self._table.get(key.encode()), MAX_BYTES)
-            overseer = Overseer(name, self._config.scenarios[name], checkpoints.load(), self._seeds.get(name))
+            overseer = Overseer(name, self._config.scenarios[name], checkpoints.load(), now_us(), self._seeds.get(name))
             state = self._scenarios[name] = _Scenario(overseer, checkpoints, checkpoints.version())
         return state
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from shadowlane.baselines.channels import Signal
+from shadowlane.baselines.tree import Place
 
 _NAMES = {Signal.ENTROPY: "Mean entropy", Signal.DIVERGENCE: "Divergence", Signal.ERRORS: "The agent's error rate"}
 _NAMES |= {Signal.BREACHES: "The agent's rate of breaches", Signal.VIOLATIONS: "The rate of state violations"}
+_NAMES |= {Signal.UNCOMPARED: "The share of answers with no decision of production's"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +32,22 @@ class Alert:
     closed_because: str | None = None
     revision: int = 0
 
+    def reaches(self, city: str | None) -> bool:
+        """Whether it concerns this city. Every alert concerns None, the whole scenario."""
+        return city is None or self.city in (None, city)
+
 
 def sentence(
-    signal: Signal, option: str, where: str, observed: float, expected: float, limit: bool, decisions: int, minutes: int
+    signal: Signal, option: str, place: Place, observed: float, expected: float, limit: bool, decisions: int, span: str
 ) -> str:
+    """`span` says which decisions they were, such as "in 4 minutes"."""
+
     def shown(value: float) -> str:
         return f"{value:.2f}" if signal == Signal.ENTROPY else f"{value:.1%}"
 
+    city, segment = place
+    parts = ["without a city" if city == "" else city and f"in {city}", segment and f"for segment {segment}"]
+    where = " ".join(filter(None, parts)) or "across the scenario"
     what = _NAMES.get(signal, f"The share of {option}")
     against = f"above the limit of {shown(expected)}" if limit else f"where {shown(expected)} was expected"
-    span = "1 minute" if minutes == 1 else f"{minutes} minutes"
-    return f"{what} {where} was {shown(observed)} on {decisions:,} decisions in {span}, {against}."
+    return f"{what} {where} was {shown(observed)} on {decisions:,} decisions {span}, {against}."

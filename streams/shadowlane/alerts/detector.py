@@ -29,7 +29,7 @@ from shadowlane.baselines.channels import (
 )
 from shadowlane.baselines.model import COUNT, EXPECTED, TOTAL, pooled
 from shadowlane.baselines.rows import REASONED, Rows
-from shadowlane.baselines.tree import OTHER, SCENARIO, Place, Tree
+from shadowlane.baselines.tree import SCENARIO, Place, Tree
 
 _HOUR, _DAY = 60, 24 * 60
 _BLOCK_ROWS = 30_000
@@ -55,6 +55,8 @@ class Detector:
     ) -> None:
         self.tree, self.channels, self.baseline, self.memory, self.recent = tree, channels, baseline, memory, recent
         self._false_alerts = false_alerts
+        self.held: set[str] = set()
+        """The ids of the alerts that stay open, however calm the windows are."""
         self._set_thresholds()
 
     def open_alerts(self) -> list[Alert]:
@@ -99,13 +101,13 @@ class Detector:
             for channel in self.channels.of(alert.signal):
                 self.baseline.history.shift(node, channel, shift[channel])
         self.baseline.refit()
-        return self._close(alert, self.memory.now, "accepted")
+        return self.close(alert, self.memory.now, "accepted")
 
     def drop_lost_channels(self) -> list[Alert]:
         """Closes the alerts on options that the config no longer has."""
         del self.memory.options[len(self.channels) - FIRST_OPTION :]
         lost = [alert for alert in self.open_alerts() if alert.channel >= len(self.channels)]
-        return [self._close(alert, self.memory.now, "the options changed") for alert in lost]
+        return [self.close(alert, self.memory.now, "the options changed") for alert in lost]
 
     def adopt(self, places: list[Place], options: list[str], arrays: dict[str, Any]) -> None:
         """Takes another run's history as its own."""
@@ -129,6 +131,15 @@ class Detector:
         rows = self.recent[np.flatnonzero(ours[self.recent.node])[-20:]]
         return not self.sums(rows, SCENARIO)[[ENTROPY, DIVERGENCE, ERRORS], DECISIONS].any()
 
+    def alert_id(self, signal: Signal, node: int, minute: int, *more: int) -> str:
+        """`more` tells apart the alerts that open in one minute of event time."""
+        return f"{minute:x}-{xxh32_hexdigest(repr((signal.value, self.tree.places[node], *more)).encode())}"
+
+    def has_followed(self, alert: Alert) -> bool:
+        """Whether the alert's place has had a window since it opened."""
+        later = self.recent.between(alert.opened_at - 1, _NEVER)
+        return bool(self.tree.under(alert.node)[later.node].any())
+
     def sums(self, rows: Rows, node: int) -> Floats:
         """By channel, the sums of some slices' rows under a node's noise."""
         terms = self.baseline.model.terms(rows, self.channels, alerting=True)
@@ -145,9 +156,11 @@ class Detector:
         self.baseline.end_day()
         self._set_thresholds()
         for alert in self.open_alerts():
+            if alert.id in self.held or alert.opened_at > midnight - _DAY:
+                continue
             last_day = self.recent.between(midnight - _DAY, midnight)
             if not last_day.count[self.tree.under(alert.node)[last_day.node], alert.channel].any():
-                yield self._close(alert, midnight, "no traffic for a day")
+                yield self.close(alert, midnight, "no traffic for a day")
 
     def _set_thresholds(self) -> None:
         # Counted over nodes that have a history: the tree may already hold those of windows still to come.
@@ -161,13 +174,14 @@ class Detector:
             for alert in self.open_alerts():
                 needed[self.tree.under(alert.node)[:, None] & self._explains(alert)] = np.inf
             trigger = spans.first_trigger(since, needed)
-            calm = [(at, a) for a in self.open_alerts() if (at := spans.first_calm(a, since)) is not None]
+            closable = [alert for alert in self.open_alerts() if alert.id not in self.held]
+            calm = [(at, a) for a in closable if (at := spans.first_calm(a, since)) is not None]
             if trigger and all(trigger.minute <= at for at, _ in calm):
                 since = trigger.minute
                 yield from self._open(trigger)
             elif calm:
                 since, alert = min(calm, key=lambda pair: pair[0])
-                yield self._close(alert, since + 1, "recovered")
+                yield self.close(alert, since + 1, "recovered")
             else:
                 return
 
@@ -196,7 +210,7 @@ class Detector:
         return inside[:, None] & self._explains(alert)
 
     def _open(self, trigger: Trigger) -> Iterator[Alert]:
-        k, tree, signal = trigger.channel, self.tree, self.channels.each[trigger.channel].signal
+        k, tree = trigger.channel, self.tree
         rows = self.recent.between(trigger.onset, trigger.minute + 1)
         for alert in self.memory.alerts:
             if alert.closed_at is not None:
@@ -212,9 +226,12 @@ class Detector:
         present = np.isin(np.arange(len(tree)), rows.node[terms[:, k, COUNT] > 0])
         alerting = [alert.node for alert in self.open_alerts() if self._explains(alert)[k]]
         node = Attribution(tree, measure, self.channels.each[k].rate, present, alerting).of(trigger.node)
-        alert = self._describe(trigger, node, rows[tree.under(node)[rows.node]])
-        within = [other for other in self.open_alerts() if tree.under(node)[other.node]]
-        if same := [other for other in within if other.signal == signal]:  # the incident has spread: widen its alert
+        yield from self.add(self._describe(trigger, node, rows[tree.under(node)[rows.node]]))
+
+    def add(self, alert: Alert) -> Iterator[Alert]:
+        """Opens an alert, or widens those of its signal within it. Gives it first, and then any that were merged."""
+        within = [other for other in self.open_alerts() if self.tree.under(alert.node)[other.node]]
+        if same := [other for other in within if other.signal == alert.signal]:
             first = same[0]
             onset = min(alert.onset, *(other.onset for other in same))
             alert = replace(alert, id=first.id, opened_at=first.opened_at, onset=onset, revision=first.revision + 1)
@@ -222,7 +239,7 @@ class Detector:
         self.memory.alerts.append(alert)
         yield alert
         for other in same[1:]:
-            yield self._close(other, trigger.minute + 1, f"merged into {alert.id}")
+            yield self.close(other, alert.changed_at, f"merged into {alert.id}")
             self.memory.alerts.pop()
 
     def _describe(self, trigger: Trigger, node: int, rows: Rows) -> Alert:
@@ -230,31 +247,17 @@ class Detector:
         sums = self.sums(rows, node)[k]
         decisions, expected = round(sums[DECISIONS]), float(sums[NORMAL] / sums[DECISIONS])
         observed = expected + float(sums[EXCESS] / sums[DECISIONS])
-        city, segment = self.tree.places[node]
-        # Events without a city are the whole scenario when there are no others; the overflow could be any city.
-        if city == OTHER or (city == "" and not any(other for other, _ in self.tree.places)):
-            city = None
-        segment = None if segment in ("", OTHER) else segment
-        where = (
-            " ".join(
-                filter(
-                    None,
-                    ["without a city" if city == "" else city and f"in {city}", segment and f"for segment {segment}"],
-                )
-            )
-            or "across the scenario"
-        )
+        city, segment = self.tree.scope(node)
         option = "".join(self.memory.options[k - FIRST_OPTION :][:1]) if k >= FIRST_OPTION else ""
-        minutes = opened_at - trigger.onset
-        message = sentence(channel.signal, option, where, observed, expected, channel.limit, decisions, minutes)
+        span = "in 1 minute" if opened_at - trigger.onset == 1 else f"in {opened_at - trigger.onset} minutes"
+        message = sentence(channel.signal, option, (city, segment), observed, expected, channel.limit, decisions, span)
         reasoned = k == ENTROPY and 2 * rows.extra[:, REASONED].sum() > rows.count[:, k].sum()
         if reasoned:
             message += " Most of these decisions gave reasons."
         severity = "warning" if reasoned or channel.signal == Signal.CHOICE_SHARE else "critical"
-        name = f"{opened_at:x}-{xxh32_hexdigest(repr((channel.signal.value, self.tree.places[node])).encode())}"
         figures = observed, expected, decisions
         return Alert(
-            name,
+            self.alert_id(channel.signal, node, opened_at),
             channel.signal,
             city,
             segment,
@@ -268,7 +271,7 @@ class Detector:
             k,
         )
 
-    def _close(self, alert: Alert, minute: int, because: str) -> Alert:
+    def close(self, alert: Alert, minute: int, because: str) -> Alert:
         self.memory.alerts.remove(alert)
         self.memory.alerts.append(
             replace(alert, changed_at=minute, closed_at=minute, closed_because=because, revision=alert.revision + 1)

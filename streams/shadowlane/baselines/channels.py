@@ -19,6 +19,7 @@ class Signal(StrEnum):
     ERRORS = "errors"
     BREACHES = "breaches"
     VIOLATIONS = "violations"
+    UNCOMPARED = "uncompared"
     CHOICE_SHARE = "choice_share"
 
 
@@ -39,20 +40,25 @@ class Channel:
     """Compared with an absolute limit and not with the baseline."""
 
 
-RATES = {
+FAULTS = {
     Signal.DIVERGENCE: ("compared", "diverged"),
     Signal.ERRORS: ("evaluated", "agent_errors"),
     Signal.BREACHES: ("ruled", "breaches"),
     Signal.VIOLATIONS: ("acted", "violations"),
 }
-"""The window's columns for each: the decisions, and the faults among them."""
-_BUDGETS = (0.43, 0.05, 0.01, 0.01)
+"""The rates that a gate judges, each with the window's columns for the decisions, and for the faults among them."""
+RATES = FAULTS | {Signal.UNCOMPARED: ("answered", "uncompared")}
+"""Those, and the share of answers that had no decision of production's to be compared with."""
+_BUDGETS = (0.43, 0.04, 0.01, 0.01, 0.01)
 
-ENTROPY, DIVERGENCE, ERRORS, BREACHES, VIOLATIONS = LEARNED = range(1 + len(RATES))
+ENTROPY, DIVERGENCE, ERRORS, BREACHES, VIOLATIONS, UNCOMPARED = LEARNED = range(1 + len(RATES))
 _FIXED = (
     Channel(Signal.ENTROPY, "entropy_count", "entropy_sum", 0.45, 0.02, 0.01),
-    *(Channel(s, *RATES[s], budget, 0.005, 0.15, rate=True) for s, budget in zip(RATES, _BUDGETS, strict=True)),
-    *(Channel(signal, *columns, 0, 0, 0.15, rate=True, limit=True) for signal, columns in RATES.items()),
+    *(
+        Channel(signal, count, total, budget, 0.005 if signal in FAULTS else 0.1, 0.15, rate=True)
+        for (signal, (count, total)), budget in zip(RATES.items(), _BUDGETS, strict=True)
+    ),
+    *(Channel(signal, count, total, 0, 0, 0.15, rate=True, limit=True) for signal, (count, total) in RATES.items()),
 )
 FIRST_OPTION = len(_FIXED)
 

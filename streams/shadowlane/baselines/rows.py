@@ -66,8 +66,16 @@ def sum_by(keys: Ints, values: Floats) -> tuple[Ints, Floats]:
     return order[starts], running
 
 
+def with_coverage(windows: pa.Table) -> pa.Table:
+    """Adds the columns of the signal `uncompared`, which follow from the stored ones."""
+    answered = windows["evaluated"].to_numpy() - windows["agent_errors"].to_numpy()
+    uncompared = answered - windows["compared"].to_numpy()
+    return windows.append_column("answered", [answered]).append_column("uncompared", [uncompared])
+
+
 def to_rows(windows: pa.Table, tree: Tree, options: list[str], channels: Channels, zones: Mapping[str, str]) -> Rows:
     """Adds new slices to the tree, and new options to the list while there are channels for them."""
+    windows = with_coverage(windows)
     minute = milliseconds(windows["minute"]) // MINUTE
     (city, cities), (segment, segments) = codes(windows["city"]), codes(windows["segment"])
     pairs, pair = np.unique(city * len(segments) + segment, return_inverse=True)

@@ -16,7 +16,7 @@ OTHER = "(other)"
 EVERYWHERE: Place = (None, None)
 
 
-def places_of(city: str, segment: str) -> tuple[Place, Place, Place]:
+def places_of(city: str | None, segment: str | None) -> tuple[Place, Place, Place]:
     """The places that an order is in: the scenario, its city and its slice."""
     return EVERYWHERE, (city, None), (city, segment)
 
@@ -40,6 +40,21 @@ class Tree:
                 self._numbers[place] = len(self.places)
                 self.places.append(place)
         return self._numbers[city, segment]
+
+    def node_of(self, place: Place) -> int:
+        city, segment = place
+        if place in self._numbers or city is None:
+            return self._numbers[place]
+        node = self.slice_of(city, segment or "")
+        return node if segment is not None else self._numbers[self.places[node][0], None]
+
+    def scope(self, node: int) -> Place:
+        """The city and the segment that an alert on this node is about."""
+        city, segment = self.places[node]
+        # Events without a city are the whole scenario when there are no others; the overflow could be any city.
+        if city == OTHER or (city == "" and not any(other for other, _ in self.places)):
+            city = None
+        return city, None if segment in ("", OTHER) else segment
 
     @property
     def lineage(self) -> Ints:

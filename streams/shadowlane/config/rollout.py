@@ -84,7 +84,7 @@ class Gates(Section):
 
 class RolloutConfig(Section):
     mode: Mode = Mode.OBSERVE
-    """Where the scenario starts, without gates, while no mode is stored."""
+    """The mode that the first version of the agent starts in, without gates. Raising it later changes nothing."""
     suggest: ShareOrNone = 0.01
     """In weak mode, the share of orders for which the agent's suggestion is shown."""
     holdout: ShareOrNone = 0.1
@@ -105,6 +105,8 @@ class Limits(Section):
     errors: Share = 0.05
     breaches: Share = 0.01
     violations: Share = 0.01
+    uncompared: Share = 0.5
+    """Of the agent's answers, those that have no decision of production's to be compared with."""
 
 
 class AlertsConfig(Section):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shadowlane.baselines.channels import RATES, Floats, Ints, Signal
+from shadowlane.baselines.channels import FAULTS, Flags, Floats, Ints, Signal
 from shadowlane.baselines.history import resized
 
 _BUCKETS = 56
@@ -15,7 +15,7 @@ _LONGEST_GAP = 24 * 60
 SINCE, LAST, RESTARTED = range(3)
 
 
-COUNTS = (*(column for columns in RATES.values() for column in columns), "rule_unknown", "state_unknown")
+COUNTS = (*(column for columns in FAULTS.values() for column in columns), "rule_unknown", "state_unknown")
 """The window's columns that a gate reads."""
 
 
@@ -31,7 +31,7 @@ class Figures:
 
     def rate(self, signal: Signal) -> tuple[int, int]:
         """The faults, and the decisions that they are among."""
-        count, hits = RATES[signal]
+        count, hits = FAULTS[signal]
         return self.counts[hits], self.counts[count]
 
 
@@ -39,7 +39,7 @@ class Evidence:
     """A ring of buckets that spans the period. Cities are numbered by the caller."""
 
     def __init__(self, period: int, saved: dict[str, Any]) -> None:
-        self._period, self._width = period, math.ceil(period / _BUCKETS)
+        self._period, self.bucket_minutes = period, math.ceil(period / _BUCKETS)
         if saved.get("period") != period:  # buckets of another width say nothing of this period
             saved = {}
         self._sums = saved.get("sums", np.zeros((0, _BUCKETS + 1, len(COUNTS))))
@@ -54,7 +54,7 @@ class Evidence:
         if (cities := int(city.max()) + 1) > len(self._sums):
             self._sums = resized(self._sums, (cities, *self._sums.shape[1:]))
             self._times = resized(self._times, (cities, 3))
-        bucket = minute // self._width
+        bucket = minute // self.bucket_minutes
         live = bucket >= bucket[-1] - _BUCKETS
         fresh = np.unique(bucket[live])
         fresh = fresh[self._buckets[fresh % (_BUCKETS + 1)] != fresh]
@@ -73,7 +73,14 @@ class Evidence:
 
     def figures(self, city: int | None, now: int) -> Figures:
         which = slice(None) if city is None else slice(city, city + 1)
-        times = self._times[which][self._times[which, LAST] > now - self._period]
+        times = self._times[which][self._times[which, LAST] >= now - self._period]
         since = max(times[:, SINCE].min(), times[:, RESTARTED].max()) if len(times) else now
-        sums = self._sums[which][:, self._buckets >= (now - self._period) // self._width].sum(axis=(0, 1))
+        sums = self._sums[which][:, self._in_period(now)].sum(axis=(0, 1))
         return Figures.of(max(now - int(since), 0), sums.tolist())
+
+    def by_city(self, cities: int, now: int) -> Floats:
+        """The COUNTS of the period, for each of so many cities."""
+        return resized(self._sums[:, self._in_period(now)].sum(axis=1), (cities, len(COUNTS)))
+
+    def _in_period(self, now: int) -> Flags:
+        return np.asarray(self._buckets >= (now - self._period) // self.bucket_minutes)

@@ -1,7 +1,7 @@
 """Whether the evidence allows a promotion. Too little of it is inconclusive, never a pass."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -9,6 +9,9 @@ from typing import Any
 from shadowlane.baselines.channels import Signal
 from shadowlane.config.rollout import Gate
 from shadowlane.rollout.evidence import Figures
+
+SURELY = 4.0
+"""In standard errors: a bound that chance does not cross, although it is looked at again and again."""
 
 
 class Verdict(StrEnum):
@@ -28,6 +31,10 @@ class Check:
 
 def overall(checks: Sequence[Check]) -> Verdict:
     return max((check.verdict for check in checks), key=list(Verdict).index)
+
+
+def summary(checks: Sequence[Check]) -> str:
+    return "; ".join(check.reason for check in checks[:20])
 
 
 def wilson(hits: Any, count: float, z: float = 1.96) -> tuple[Any, Any]:
@@ -68,14 +75,15 @@ def judge(gate: Gate, figures: Figures, alerts: Sequence[str], cooling: int, sta
     ]
 
 
-def check_cases(versions: Collection[str], results: Mapping[str, bool]) -> Check:
-    """Every version that is now answering must have passed."""
-    for verdict, wanted, word in ((Verdict.FAIL, False, "failed for"), (Verdict.INCONCLUSIVE, None, "not run for")):
-        if named := [version or "an agent with no version" for version in versions if results.get(version) is wanted]:
-            return Check("cases", verdict, len(named), 0, f"cases: {word} {', '.join(named[:3])}")
-    if not versions:
+def check_cases(version: str | None, results: Mapping[str, bool]) -> Check:
+    if version is None:
         return Check("cases", Verdict.INCONCLUSIVE, None, 0, "cases: no version has answered yet")
-    return Check("cases", Verdict.PASS, 0, 0, f"cases: passed for {', '.join(list(versions)[:3])}")
+    name = version or "an agent with no version"
+    if version not in results:
+        return Check("cases", Verdict.INCONCLUSIVE, 1, 0, f"cases: not run for {name}")
+    if not results[version]:
+        return Check("cases", Verdict.FAIL, 1, 0, f"cases: failed for {name}")
+    return Check("cases", Verdict.PASS, 0, 0, f"cases: passed for {name}")
 
 
 def check_rate(name: str, hits: int, count: int, limit: float) -> Check:

@@ -1,15 +1,35 @@
-"""The mode of a scenario and of each city, and every change to them."""
+"""One agent version's mode in the scenario and in each city, and every change to them."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
 
 from shadowlane.config.rollout import Mode
 
 
+class Origin(StrEnum):
+    """How a mode came about. Only an earned mode is lost when its gate fails."""
+
+    CONFIGURED = "configured"
+    FORCED = "forced"
+    EARNED = "earned"
+    LOWERED = "lowered"
+
+
+class Grant(NamedTuple):
+    """A mode, and how it came about."""
+
+    mode: Mode
+    origin: Origin
+
+
 @dataclass(frozen=True, slots=True)
 class Cause:
+    """Who changed a mode, when and why."""
+
     at: int
-    """In epoch milliseconds: event time for the monitor's own changes, and the clock for a request."""
+    """In epoch milliseconds: event time for a change that a window caused, and otherwise the clock."""
     who: str
     reason: str
     evidence: str
@@ -17,6 +37,9 @@ class Cause:
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A row of the view `mode_changes`."""
+
+    agent_version: str | None
     city: str | None
     before: Mode
     after: Mode
@@ -24,28 +47,47 @@ class Change:
 
 
 class Modes:
-    """The key None is the mode of every city that has none of its own."""
+    """The modes of one version. The city None stands for every city that has no mode of its own."""
 
-    def __init__(self, initial: Mode, stored: dict[str | None, Mode]) -> None:
-        self._initial, self.stored = initial, stored
+    def __init__(self, version: str | None, grants: dict[str | None, Grant]) -> None:
+        self.version = version
+        """None while the modes wait for the first version that answers."""
+        self.grants = {None: Grant(Mode.OBSERVE, Origin.LOWERED)} | grants
+
+    def grant(self, city: str | None) -> Grant:
+        return self.grants.get(city) or self.grants[None]
 
     def of(self, city: str | None) -> Mode:
-        return self.stored.get(city) or self.stored.get(None) or self._initial
+        return self.grant(city).mode
 
     def within(self, city: str | None) -> list[str | None]:
         """What a change for this city, or for the whole scenario, reaches."""
-        return [city] if city is not None else [None, *(each for each in self.stored if each is not None)]
+        return list(self.grants) if city is None else [city]
 
-    def put(self, city: str | None, mode: Mode, cause: Cause) -> list[Change]:
-        changes = [Change(each, self.of(each), mode, cause) for each in self.within(city) if self.of(each) != mode]
+    def lowest(self, city: str | None = None) -> Mode:
+        return min(map(self.of, self.within(city)), key=lambda mode: mode.rank)
+
+    def highest(self, city: str | None = None) -> Mode:
+        return max(map(self.of, self.within(city)), key=lambda mode: mode.rank)
+
+    def put(self, city: str | None, grant: Grant, cause: Cause) -> list[Change]:
+        changes = [self._change(each, grant.mode, cause) for each in self.within(city) if self.of(each) != grant.mode]
         if city is None:
-            self.stored.clear()
-        self.stored[city] = mode
+            self.grants.clear()
+        self.grants[city] = grant
         return changes
+
+    def pin(self, city: str | None) -> None:
+        """Makes the mode that a city has its own, so that it no longer follows the config."""
+        mode, origin = self.grant(city)
+        self.grants[city] = Grant(mode, Origin.FORCED if origin == Origin.CONFIGURED else origin)
 
     def lower(self, city: str | None, ceiling: Mode, cause: Cause, spared: Collection[str | None] = ()) -> list[Change]:
         """Never raises a mode, so doing it twice is doing it once."""
         above = [each for each in self.within(city) if self.of(each).rank > ceiling.rank and each not in spared]
-        changes = [Change(each, self.of(each), ceiling, cause) for each in above]
-        self.stored |= dict.fromkeys(above, ceiling)
+        changes = [self._change(each, ceiling, cause) for each in above]
+        self.grants |= dict.fromkeys(above, Grant(ceiling, Origin.LOWERED))
         return changes
+
+    def _change(self, city: str | None, after: Mode, cause: Cause) -> Change:
+        return Change(self.version, city, self.of(city), after, cause)

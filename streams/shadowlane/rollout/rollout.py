@@ -1,25 +1,21 @@
-"""Moves a scenario's modes: down when an alert opens, and up when the gates pass."""
+"""A scenario's modes. Each belongs to one version of the agent; this says which versions a change is for."""
 
-import math
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from shadowlane.alerts.alert import Alert
-from shadowlane.baselines.channels import RATES, Floats, Ints, Signal
-from shadowlane.config.rollout import Gate, Limits, Mode
+from shadowlane.config.base import suggest
+from shadowlane.config.rollout import Mode
 from shadowlane.config.scenario import Scenario
-from shadowlane.rollout.evidence import Evidence, Figures
-from shadowlane.rollout.gates import Check, Verdict, check_cases, check_rate, judge, overall, wilson
-from shadowlane.rollout.modes import Cause, Change, Modes
-from shadowlane.windows.sums import MINUTE
+from shadowlane.rollout.cities import Cities
+from shadowlane.rollout.gates import Check, Verdict, overall, summary
+from shadowlane.rollout.modes import Cause, Change, Grant, Origin
+from shadowlane.rollout.running import MAX_VERSIONS, RunningVersions, Turns
+from shadowlane.rollout.steering import city_mapping
+from shadowlane.rollout.version import Version, VersionMemory, arrays_under
 
-MONITOR = "monitor"
-_REMEMBERED_VERSIONS = 200
-_MANY_FAULTS, _SURELY = 20, 4.0
-_CEILINGS = dict.fromkeys([Signal.ENTROPY, *RATES], Mode.WEAK) | {Signal.ERRORS: Mode.OBSERVE}
+_REMEMBERED_CASES = 200
+_RUNNING_SECONDS = 5.0
 
 
 class RefusedError(Exception):
@@ -28,168 +24,208 @@ class RefusedError(Exception):
 
 @dataclass(slots=True)
 class RolloutMemory:
-    modes: list[tuple[str | None, Mode]] = field(default_factory=list)
+    """What a checkpoint holds of the modes, besides the evidence."""
+
+    versions: list[VersionMemory] = field(default_factory=list)
+    running: list[str] = field(default_factory=list)
     cities: list[str] = field(default_factory=list)
-    cooling: list[tuple[str | None, int]] = field(default_factory=list)
-    overruled: list[tuple[str, str | None]] = field(default_factory=list)
-    """Open alerts, each with the city that an operator forced up in spite of it."""
     cases: dict[str, bool] = field(default_factory=dict)
     """By agent version, whether the regression gate passed."""
+    stored: bool = False
+    """Whether any mode has ever been set."""
+    city_mapping: str = ""
+    origins_unknown: bool = False
+    """Format 1 did not say how a mode came about, nor hold the config's."""
 
 
 class Rollout:
+    """Until an agent has answered there is one version, named None. The first version that answers takes it over."""
+
     def __init__(
-        self,
-        scenario: Scenario,
-        memory: RolloutMemory,
-        arrays: dict[str, Any],
-        alerts: list[Alert],
-        versions: Collection[str],
+        self, scenario: Scenario, memory: RolloutMemory, arrays: dict[str, Any], alerts: list[Alert], now: int
     ) -> None:
-        self._config = config = scenario.rollout
-        self._versions, self._cases = versions, memory.cases
-        self._stateful = bool(scenario.state)
-        self.modes = Modes(config.mode, dict(memory.modes))
-        self.cities = {city: number for number, city in enumerate(memory.cities)}
-        self._cooling, self._overruled = dict(memory.cooling), set(memory.overruled)
+        self._scenario, self._cases, self._stored = scenario, memory.cases, memory.stored
+        self.city_mapping = memory.city_mapping or city_mapping(scenario)
+        self.cities = Cities((city, number) for number, city in enumerate(memory.cities))
         self._alerts = {alert.id: alert for alert in alerts}
-        self._gates: dict[Mode, Gate] = {Mode.WEAK: config.gates.weak, Mode.STRONG: config.gates.strong}
-        self._evidence = {
-            mode: Evidence(
-                math.ceil(gate.running / 60),
-                {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{mode}.")},
-            )
-            for mode, gate in self._gates.items()
+        self.activity = RunningVersions(_RUNNING_SECONDS, memory.running)
+        saved = memory.versions or [VersionMemory(None)]
+        if memory.origins_unknown or not memory.versions:
+            saved[0].grants.insert(0, (None, Grant(scenario.rollout.mode, Origin.CONFIGURED)))
+        self.versions = {
+            each.name: self._new_version(each, arrays_under(str(number), arrays)) for number, each in enumerate(saved)
         }
+        """The version that answered last comes last."""
+        if memory.origins_unknown:
+            self.versions[saved[0].name].infer_origins(now)
 
     def state(self) -> tuple[RolloutMemory, dict[str, Any]]:
-        modes, cooling = list(self.modes.stored.items()), list(self._cooling.items())
-        arrays = {f"{mode}.{name}": a for mode, each in self._evidence.items() for name, a in each.arrays().items()}
-        return RolloutMemory(modes, list(self.cities), cooling, list(self._overruled), self._cases), arrays
+        states = [version.state() for version in self.versions.values()]
+        arrays = {f"{number}.{name}": array for number, (_, own) in enumerate(states) for name, array in own.items()}
+        versions, running = [memory for memory, _ in states], self.activity.names()
+        return RolloutMemory(versions, running, list(self.cities), self._cases, self.stored, self.city_mapping), arrays
 
-    def count(self, minute: Ints, city: Ints, counts: Floats) -> None:
-        for evidence in self._evidence.values() if len(minute) else ():
-            evidence.add(minute, city, counts)
+    @property
+    def stored(self) -> bool:
+        """Whether any mode has ever been above observe, or has been set by an operator."""
+        self._stored = self._stored or any(each.modes.highest() != Mode.OBSERVE for each in self.versions.values())
+        return self._stored
 
-    def restart(self, city: str | None, now: int) -> None:
-        if city is None or city in self.cities:
-            for evidence in self._evidence.values():
-                evidence.restart(None if city is None else self.cities[city], now)
+    def apply_config(self, at: int, now: int) -> list[Change]:
+        """Call it once, at the start. A changed config can lower a mode, and never raises one that a version holds."""
+        changes, configured = [], self._scenario.rollout.mode
+        for version in self.versions.values():
+            modes = version.modes
+            if modes.grant(None).origin == Origin.CONFIGURED:
+                if configured.rank < modes.of(None).rank:
+                    cause = Cause(at, "config", "rollout.mode", "`rollout.mode` was lowered.")
+                    changes.append(Change(version.name, None, modes.of(None), configured, cause))
+                if configured.rank < modes.of(None).rank or version.name is None:
+                    modes.grants[None] = Grant(configured, Origin.CONFIGURED)
+            if self.city_mapping != city_mapping(self._scenario):
+                evidence = "The cities are read from another field, so any order may be from a city with a lower mode."
+                changes += version.lower(None, modes.lowest(), Cause(at, "config", "fields.city", evidence), now)
+        self.city_mapping = city_mapping(self._scenario)
+        return changes
+
+    def note_answers(self, turns: Turns) -> None:
+        self.activity.note(turns)
+        self.expect([turns[0][0]] if turns and None in self.versions else [])
+        self.expect(self.activity.names() if turns else [])
+
+    def expect(self, names: list[str]) -> None:
+        """Makes sure that these versions are known. The first ever takes the modes that wait for a version."""
+        for name in names[:MAX_VERSIONS]:
+            version = self.versions.pop(name, None) or self.versions.pop(None, None) or self._admit(name)
+            version.modes.version, self.versions[name] = name, version
+
+    def note_deployed(self, name: str) -> None:
+        """A process has this version in its config. It is the running one even before its first answer."""
+        if None not in self.versions:
+            self.note_answers([(name, 1)])
+
+    def version_of(self, label: str) -> Version | None:
+        """The version that a decision with this `agent_version` counts for. None for one that has been forgotten."""
+        if None in self.versions or (label == "" and label not in self.versions):  # its call failed, and named none
+            return self.running()[-1]
+        return self.versions.get(label)
+
+    def running(self) -> list[Version]:
+        running = [self.versions[name] for name in self.activity.names() if name in self.versions]
+        return running or list(self.versions.values())[-1:]
+
+    def mode_of(self, city: str | None, version: str | None = None) -> Mode:
+        """Of the named version, or the highest among the running ones."""
+        return max((each.modes.of(city) for each in self.select(version)), key=lambda mode: mode.rank)
+
+    def select(self, name: str | None) -> list[Version]:
+        """The named version, or the running ones. A version that has not answered has no mode and no evidence."""
+        if name is None:
+            return self.running()
+        return [self.versions.get(name) or self._new_version(VersionMemory(name), {})]
 
     def note_cases(self, version: str, passed: bool) -> None:
         self._cases.pop(version, None)
-        self._cases = dict([*self._cases.items(), (version, passed)][-_REMEMBERED_VERSIONS:])
+        self._cases[version] = passed
+        for old in list(self._cases)[:-_REMEMBERED_CASES]:
+            del self._cases[old]
 
     def note(self, alert: Alert) -> None:
+        """Takes an alert that has opened, widened or closed. It lowers only the versions that are blamed for it."""
         before = self._alerts.pop(alert.id, alert)
         if alert.closed_at is None:
             self._alerts[alert.id] = alert
-        # An incident that has spread is more than the operator overruled.
-        if alert.closed_at is not None or alert.node != before.node:
-            self._overruled = {pair for pair in self._overruled if pair[0] != alert.id}
-
-    def enforce(self, now: int) -> list[Change]:
-        """Lowers whatever stands above what the open alerts allow."""
-        changes = []
-        for alert in self._alerts.values():
-            if ceiling := _CEILINGS.get(alert.signal):
-                spared = {city for name, city in self._overruled if name == alert.id}
-                if None not in spared:
-                    cause = Cause(now * MINUTE, MONITOR, alert.signal.value, alert.message)
-                    changes += self.lower(alert.city, ceiling, cause, now, spared)
-        return changes
-
-    def enforce_limits(self, figures: dict[str, Figures], limits: Limits, what: str, at: int, now: int) -> list[Change]:
-        """Lowers the cities that are over an absolute limit on decisions that the detector cannot weigh together."""
-        changes = []
-        for city, each in figures.items():
-            for signal in sorted(RATES, key=lambda signal: _CEILINGS[signal].rank):
-                (hits, count), limit = each.rate(signal), getattr(limits, signal)
-                if hits - limit * count >= _MANY_FAULTS and wilson(hits, count, _SURELY)[0] > limit:
-                    evidence = f"{signal}: {hits / count:.1%} of {count:,} {what}, above the limit of {limit:.1%}."
-                    cause = Cause(at, MONITOR, signal.value, evidence)
-                    changes += self.lower(self._scope(city), _CEILINGS[signal], cause, now)
-        return changes
-
-    def standing(self, now: int) -> dict[str, Figures]:
-        """The evidence of each city in which the agent has a part, unless an operator has overruled an alert there."""
-        overruled = {city for _, city in self._overruled}
-        return {
-            city: self._evidence[Mode.STRONG].figures(number, now)
-            for city, number in self.cities.items()
-            if self.modes.of(city) != Mode.OBSERVE and overruled.isdisjoint([None, city])
-        }
-
-    def only_lowers(self, city: str | None, mode: Mode) -> bool:
-        """Whether asking for this mode is pulling back, which leaves lower cities as they are."""
-        return mode.rank <= self.modes.of(city).rank and any(
-            self.modes.of(c).rank > mode.rank for c in self.modes.within(city)
-        )
-
-    def lower(
-        self, city: str | None, ceiling: Mode, cause: Cause, now: int, spared: Collection[str | None] = ()
-    ) -> list[Change]:
-        """A downgrade: a cool-down follows, and the gates start from nothing."""
-        changes = self.modes.lower(city, ceiling, cause, spared)
-        for change in changes:
-            self._cooling[change.city] = now + math.ceil(self._config.cool_down / 60)
-            self.restart(change.city, now)
-        return changes
-
-    def promote_by_itself(self, now: int) -> list[Change]:
-        """One step for each city whose gates pass."""
-        changes = []
-        for name in self.cities:
-            city = self._scope(name)
-            for mode in self._gates:
-                if mode.rank == self.modes.of(city).rank + 1:
-                    if overall(checks := self.checks(city, mode, now)) == Verdict.PASS:
-                        changes += self.modes.put(city, mode, Cause(now * MINUTE, MONITOR, "promotion", _told(checks)))
-                    break
-        return changes
-
-    def put(self, city: str | None, mode: Mode, cause: Cause, force: bool, now: int) -> list[Change]:
-        """An operator's change. Raising a mode needs its gates, or force and a reason."""
-        if self.only_lowers(city, mode):
-            return self.lower(city, mode, cause, now)
-        if any(mode.rank > self.modes.of(each).rank for each in self.modes.within(city)):
-            checks = self.checks(city, mode, now)
-            if overall(checks) != Verdict.PASS:
-                if not (force and cause.reason.strip()):
-                    unmet = _told([check for check in checks if check.verdict != Verdict.PASS])
-                    raise RefusedError(f"the gates for {mode} do not pass ({unmet}). Forcing it needs a reason")
-                cause = replace(cause, who=f"{cause.who}, forced")
-                self.restart(city, now)  # or the evidence that was overruled would lower it again
-            self._overruled |= {(alert.id, city) for alert in self.alerts_of(city)}
-            cause = replace(cause, evidence=_told(checks))
-        return self.modes.put(city, mode, cause)
+        for version in self.versions.values():
+            # An incident that has spread is more than the operator overruled.
+            if alert.closed_at is not None or alert.node != before.node:
+                version.end_overruling(alert)
+            if alert.closed_at is not None:
+                version.blamed.discard(alert.id)
 
     def alerts_of(self, city: str | None) -> list[Alert]:
-        return [alert for alert in self._alerts.values() if city is None or alert.city in (None, city)]
+        return [alert for alert in self._alerts.values() if alert.reaches(city)]
 
-    def checks(self, city: str | None, mode: Mode, now: int) -> list[Check]:
-        gate, evidence = self._gates[mode], self._evidence[mode]
-        figures = evidence.figures(None if city is None else self.cities.get(city, len(self.cities)), now)
-        cooling = max(
-            (until for each, until in self._cooling.items() if city is None or each in (None, city)), default=0
-        )
-        alerts = [alert.message for alert in self.alerts_of(city)]
-        checks = judge(gate, figures, alerts, max(cooling - now, 0), self._stateful)
-        checks += [check_cases(self._versions, self._cases)] if gate.cases else []
-        # A small city that plainly fails must not hide in the scenario's figures.
-        for name, number in self.cities.items() if city is None and len(self.cities) > 1 else ():
-            own = evidence.figures(number, now)
-            rates = [check_rate(f"{signal} in {name}", *own.rate(signal), getattr(gate, signal)) for signal in RATES]
-            checks += [check for check in rates if check.verdict == Verdict.FAIL]
-        return checks
+    def enforce_alerts(self, at: int, now: int) -> list[Change]:
+        return [change for each in self.versions.values() for change in each.enforce_alerts(at, now)]
 
-    def _scope(self, city: str) -> str | None:
-        """Events without a city are the whole scenario when there are no others."""
-        return None if city == "" and not any(self.cities) else city
+    def checks(self, city: str | None, mode: Mode, now: int, version: str | None = None) -> list[Check]:
+        """While several versions are running, each must pass."""
+        return _checks(self.select(version), city, mode, now)
 
-    def numbers(self, cities: list[str | None]) -> Ints:
-        return np.array([-1 if city is None else self.cities.setdefault(city, len(self.cities)) for city in cities])
+    def only_lowers(self, city: str | None, mode: Mode, version: str | None) -> bool:
+        """Whether asking for this mode is pulling back, which leaves lower cities and lower versions as they are."""
+        selected = [each.modes for each in self.select(version)]
+        if any(mode.rank <= modes.of(city).rank and mode.rank < modes.highest(city).rank for modes in selected):
+            return True
+        return not any(mode.rank > modes.lowest(city).rank for modes in selected)
+
+    def lower(self, city: str | None, ceiling: Mode, cause: Cause, now: int, version: str | None) -> list[Change]:
+        """An operator's or Alertmanager's downgrade. Unless it names a version, it covers them all."""
+        versions = list(self.versions.values()) if version is None else self.select(version)
+        changes = [change for each in versions for change in each.lower(city, ceiling, cause, now)]
+        for each in versions:
+            for change in changes:  # or a version that was waiting for its promotion would take over at once
+                each.cool_down(change.city, now)
+        return changes
+
+    def put(self, city: str | None, mode: Mode, cause: Cause, force: bool, now: int, name: str | None) -> list[Change]:
+        """An operator's change, for the named version or the running ones. A raise needs the gates, or force."""
+        if name is not None and name not in self.versions:
+            known = [each for each in self.versions if each is not None]
+            if not (force and known):
+                hint = f"; {suggest(name, known)}. Or force it" if known else " yet; leave the version out"
+                raise RefusedError(f"no answer has had the version {name!r}{hint}")
+            self.expect([name])
+        if self.only_lowers(city, mode, name):
+            self._stored = True
+            changes = self.lower(city, mode, cause, now, name)
+            for each in self.select(name):
+                each.modes.pin(city)
+            return changes
+        raised = [each for each in self.select(name) if mode.rank > each.modes.lowest(city).rank]
+        checks = _checks(raised, city, mode, now, name_each=len(self.running()) > 1)
+        if overall(checks) != Verdict.PASS and not (force and cause.reason.strip()):
+            unmet = summary([check for check in checks if check.verdict != Verdict.PASS])
+            raise RefusedError(f"the gates for {mode} do not pass ({unmet}). Forcing it needs a reason")
+        changes = [change for each in raised for change in each.raise_to(city, mode, cause, now)]
+        # Raising the scenario to weak takes a strong city down, and that is a downgrade like any other.
+        for lowered in [change.city for change in changes if change.after.rank < change.before.rank]:
+            changes += self.lower(lowered, mode, cause, now, name)
+        return changes
+
+    def warnings(self, now: int) -> list[str]:
+        """What an operator should know of the running versions, although nothing is lowered for it."""
+        warnings, running, configured = [], self.running(), self._scenario.rollout.mode
+        for version in running:
+            whose = f"Version {version.name}: " if len(running) > 1 else ""
+            for failure in version.gate_failures(now):
+                if failure.grant.origin != Origin.EARNED:
+                    warnings.append(f"{whose}{failure.sentence} The mode stays, because it was {failure.grant.origin}.")
+            grant = version.modes.grant(None)
+            if grant.origin == Origin.CONFIGURED and grant.mode.rank < configured.rank:
+                warnings.append(
+                    f"{whose}`rollout.mode` is {configured}, but the mode is {grant.mode}. The config sets only the "
+                    "mode that the first version starts in; raise it with `shadowlane mode`."
+                )
+        return warnings
+
+    def _new_version(self, memory: VersionMemory, arrays: dict[str, Any]) -> Version:
+        return Version(self._scenario, memory, arrays, self.cities, self._alerts, self._cases)
+
+    def _admit(self, name: str) -> Version:
+        """Makes room by forgetting the version that has been silent longest, and by preference one without a mode."""
+        if len(self.versions) >= 2 * MAX_VERSIONS:
+            running = self.activity.names()
+            silent = [each for each in self.versions.values() if each.name not in running]
+            del self.versions[min(silent, key=lambda each: each.modes.highest() != Mode.OBSERVE).name]
+        return self._new_version(VersionMemory(name, [(None, Grant(Mode.OBSERVE, Origin.CONFIGURED))]), {})
 
 
-def _told(checks: list[Check]) -> str:
-    return "; ".join(check.reason for check in checks[:20])
+def _checks(versions: list[Version], city: str | None, mode: Mode, now: int, name_each: bool = False) -> list[Check]:
+    if len(versions) == 1 and not name_each:
+        return versions[0].checks(city, mode, now)
+    return [
+        replace(check, reason=f"version {version.name or '(none)'}, {check.reason}")
+        for version in versions
+        for check in version.checks(city, mode, now)
+    ]

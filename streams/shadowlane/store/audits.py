@@ -17,6 +17,7 @@ SIGNS = {
     "entropy": ("ifNull(entropy, 0) > 0.5", "entropy IS NOT NULL"),
     "errors": ("error != ''", "1"),
     "breaches": (has(Checks.AGENT_BREACH), has(Checks.RULED)),
+    "uncompared": ("production = ''", "error = ''"),
     "violations": (has(Checks.VIOLATION), has(Checks.ACTED)),
 }
 """For each signal: the decisions that show it, and those that could."""

@@ -104,7 +104,7 @@ def alerts(scope: Scope, alert_id: str = "") -> list[Row]:
 def mode_changes(scope: Scope) -> list[Row]:
     """The newest first."""
     return scope.rows(
-        f"""SELECT at, city, before AS `from`, after AS `to`, who, reason FROM mode_change_rows FINAL
+        f"""SELECT at, city, before AS `from`, after AS `to`, who, reason, agent_version FROM mode_change_rows FINAL
             WHERE {OF_SCENARIO} AND ({{city:String}} = '' OR ifNull(city, {{city:String}}) = {{city:String}})
               AND at >= {moment("start")} ORDER BY changed_at DESC LIMIT 500"""
     )

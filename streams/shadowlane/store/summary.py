@@ -76,7 +76,7 @@ SELECT signal, city, segment, {_UTC.format("a.opened_at")} AS opened_at, {_UTC.f
 FROM alerts AS a WHERE {_OF_RUN} ORDER BY a.opened_at, signal, city, segment"""
 
 _MODE_CHANGES = f"""
-SELECT {_UTC.format("m.at")} AS at, city, `from`, `to`, reason, evidence
+SELECT {_UTC.format("m.at")} AS at, city, `from`, `to`, reason, evidence, agent_version
 FROM mode_changes AS m WHERE {_OF_RUN} ORDER BY changed_at"""
 
 

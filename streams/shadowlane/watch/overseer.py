@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.intake.batch import FEW_EVENTS
@@ -33,7 +34,7 @@ class Status:
 class Overseer:
     """Its driver saves `checkpoint()` before it sends on the `unsent` rows or a status."""
 
-    def __init__(self, name: str, scenario: Scenario, parts: Parts, seed: bytes | None = None) -> None:
+    def __init__(self, name: str, scenario: Scenario, parts: Parts, now_us: int, seed: bytes | None = None) -> None:
         self.name = name
         saved = Message.unpack(parts["counts"]) if parts else Message(name)
         tables = dict(saved.tables)
@@ -48,11 +49,12 @@ class Overseer:
         self.changed = False
         self._gathered: list[tuple[pa.Table, pa.Table]] = []
         self._saved, self._surveyed = self._revisions(), 0
-        if self.watch.obsolete:
-            self.keep(self.watch.record(self.watch.obsolete, [], 0))
+        self._versions = self._known_versions()
+        self.warnings: list[str] = []
+        changes = self.watch.rollout.apply_config(now_us // 1000, self.watch.now)
+        self.keep(self.watch.record(self.watch.obsolete, changes, 0))
         if seed and scenario.alerts.seed and scenario.alerts.seed != self.watch.memory.seed:
             self.watch.seed(scenario.alerts.seed, seed)
-            self.watch.record([], [], 0)
 
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
         self.changed = True
@@ -61,7 +63,7 @@ class Overseer:
             self._gathered.append((positions, decisions))
         else:
             self._count_gathered()
-            self.monitor.add(positions, decisions)
+            self._count(positions, decisions)
 
     def amend(self, decisions: pa.Table) -> None:
         self.changed = True
@@ -69,48 +71,70 @@ class Overseer:
 
     def _count_gathered(self) -> None:
         if self._gathered:
-            self.monitor.add(*(pa.concat_tables(each).combine_chunks() for each in zip(*self._gathered, strict=True)))
+            self._count(*(pa.concat_tables(each).combine_chunks() for each in zip(*self._gathered, strict=True)))
             self._gathered = []
+
+    def _count(self, positions: pa.Table, decisions: pa.Table) -> None:
+        new = self.monitor.add(positions, decisions)
+        versions = new["agent_version"].filter(pc.equal(new["error"], ""))
+        turns = pc.run_end_encode(versions.combine_chunks())
+        answers = np.diff(turns.run_ends.to_numpy(), prepend=0).tolist()
+        self.watch.rollout.note_answers(list(zip(turns.values.to_pylist(), answers, strict=True)))
 
     def mark(self, mark: Mark, seconds: float) -> Status:
         """`seconds` is the time on the monitor's monotonic clock."""
+        watch, now_us = self.watch, mark.at * 1000
+        watch.rollout.activity.now = seconds
         self._count_gathered()
-        rows, watch = self.monitor.mark(mark, seconds), self.watch
-        self.monitor.take_arrived()
+        if mark.version:
+            watch.rollout.note_deployed(mark.version)
+        rows = self.monitor.mark(mark, seconds)
         if (windows := rows.get("windows")) is not None:
             rows["windows"] = by_slice(windows)
             on_time = windows["timing"].to_numpy() == Timing.ON_TIME
-            watch.memory.strays.add(windows.filter(~on_time))
             if on_time.any():
-                rows |= watch.advance(windows.filter(on_time), mark.at * 1000)
+                rows |= watch.advance(windows.filter(on_time), now_us, live=True)
         self.keep(rows)
-        if changes := watch.guard(mark.at):
-            self.keep(watch.record([], changes, mark.at * 1000))
+        alerts, changes = watch.guard.judge(self.monitor.take_arrived(), mark.at, seconds)
+        changes += watch.rollout.enforce_alerts(mark.at, watch.now)
+        if alerts or changes or self._known_versions() != self._versions:
+            self._versions = self._known_versions()
+            self.keep(watch.record(alerts, changes, now_us))
         if watch.memory.revision != self._surveyed:  # for a report with no monitor at hand
             self._surveyed = watch.memory.revision
+            self.warnings = watch.rollout.warnings(watch.now)
             self.keep(survey_rows(watch))
-        # With a lane unheard, no window closes and no alert could open.
+        # The decisions of a lane that is not heard are not judged either.
         sighted = self.monitor.hears_all(mark.lanes, seconds - LEASE_SECONDS / 2)
         return Status(self.name, watch.steering(), echo=(mark.sender, mark.sent) if sighted else None)
 
     def request(self, request: Request, now_us: int) -> Status:
+        self._count_gathered()  # it may be about the version that has just answered
         reply, rows = answer(self.watch, request, now_us)
         self.keep(rows)
         return Status(self.name, self.watch.steering(), reply=(request.id, reply))
 
+    def _known_versions(self) -> tuple[set[str | None], set[str]]:
+        return set(self.watch.rollout.versions), set(self.watch.rollout.activity.names())
+
     def keep(self, rows: dict[str, pa.Table]) -> None:
         """Holds rows in the checkpoint until the driver has sent them and cleared `unsent`."""
         for kind, table in rows.items():
-            self.unsent[kind] = pa.concat_tables([self.unsent[kind], table]) if kind in self.unsent else table
+            # A checkpoint of an earlier release may hold rows that lack a column.
+            earlier = [self.unsent[kind]] if kind in self.unsent else []
+            self.unsent[kind] = pa.concat_tables([*earlier, table], promote_options="default")
             self.changed = True
 
     def checkpoint(self) -> Parts:
         """The parts that have changed since the last call."""
+        self._count_gathered()
+        if set(self.watch.rollout.versions) != self._versions[0]:  # or a crash would leave the modes to another version
+            self._versions = self._known_versions()
+            self.watch.record([], [], 0)
         (watch, baseline), self._saved = self._saved, self._revisions()
         if not self.changed and (watch, baseline) == self._saved:
             return {}
         self.changed = False
-        self._count_gathered()
         progress, open_windows = self.monitor.state()
         tables = {"open": open_windows} | {kind: table.combine_chunks() for kind, table in self.unsent.items()}
         parts = {"counts": Message(self.name, tables, {"progress": progress, "offset": self.offset}).pack()}

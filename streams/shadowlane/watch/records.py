@@ -23,7 +23,7 @@ ALERTS = pa.schema(
 )
 MODE_CHANGES = pa.schema(
     {"changed_at": STAMP, "at": TIME, "city": _TEXT, "before": _TEXT, "after": _TEXT}
-    | {"who": _TEXT, "reason": _TEXT, "evidence": _TEXT}
+    | {"who": _TEXT, "reason": _TEXT, "evidence": _TEXT, "agent_version": _TEXT}
 )
 BANDS = pa.schema(
     {"signal": _TEXT, "whole": pa.bool_(), "city": _TEXT, "minute": TIME}
@@ -41,7 +41,10 @@ def alert_rows(alerts: Sequence[Alert]) -> pa.Table:
 
 def change_rows(changes: Sequence[Change], first_us: int) -> pa.Table:
     """`changed_at` numbers them, and tells a row that is delivered twice from a new one."""
-    rows = [asdict(each) | asdict(each.cause) | {"changed_at": first_us + n} for n, each in enumerate(changes)]
+    rows = [
+        asdict(each) | asdict(each.cause) | {"changed_at": first_us + n, "agent_version": each.agent_version or None}
+        for n, each in enumerate(changes)
+    ]
     return pa.Table.from_pylist(rows, MODE_CHANGES)
 
 

@@ -31,6 +31,7 @@ class Request:
     webhook: str = ""
     """Names one firing of an outside alert, which lowers a mode at most once."""
     version: str = ""
+    """Of the agent. Without it, a lowering is for every version, and anything else for the running ones."""
     passed: bool = False
 
 
@@ -44,13 +45,14 @@ def answer(watch: Watch, request: Request, now_us: int) -> tuple[dict[str, Any],
         return survey(watch), {}
     rows = watch.record(alerts, changes, now_us) | survey_rows(watch) if request.kind != "show" else {}
     gate = Mode.WEAK if request.kind == "show" and request.mode == Mode.WEAK else Mode.STRONG
-    return standing(watch, request.city, gate) | {"changed": len(changes) + len(alerts)}, rows
+    return standing(watch, request.city, gate, request.version or None) | {"changed": len(changes) + len(alerts)}, rows
 
 
 def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert], list[Change]]:
     rollout, city, mode = watch.rollout, request.city, request.mode or Mode.OBSERVE
+    version = request.version or None
     cause = Cause(request.at, request.who, request.reason, "")
-    lowers = request.kind == "lower" or (request.kind == "put" and rollout.only_lowers(city, mode))
+    lowers = request.kind == "lower" or (request.kind == "put" and rollout.only_lowers(city, mode, version))
     # Its sender has been told that it failed. Only what is safe may still happen.
     if not lowers and now_us // 1000 - request.at > PATIENCE_SECONDS * 1000:
         raise RefusedError("the request reached the monitor too late")
@@ -60,12 +62,10 @@ def _carry_out(watch: Watch, request: Request, now_us: int) -> tuple[list[Alert]
                 raise RefusedError(
                     f"no decision has had the city {city!r}; {suggest(city, rollout.cities)}. Or force it"
                 )
-            changes = rollout.put(city, mode, cause, request.force, watch.now)
-            watch.memory.strays.forget(city)
-            return [], changes
+            return [], rollout.put(city, mode, cause, request.force, watch.now, version)
         case "lower" if request.webhook not in watch.memory.webhooks:
             watch.memory.webhooks = [*watch.memory.webhooks[-_REMEMBERED_WEBHOOKS:], request.webhook]
-            return [], rollout.lower(city, mode, cause, watch.now)
+            return [], rollout.lower(city, mode, cause, watch.now, version)
         case "toggle":
             watch.memory.toggle = request.toggle
         case "cases":

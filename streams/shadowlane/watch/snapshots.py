@@ -8,8 +8,9 @@ import numpy as np
 import orjson
 
 from shadowlane.errors import ShadowlaneError
+from shadowlane.watch.upgrade import upgraded
 
-FORMAT = 1
+FORMAT = 2
 
 
 def pack(notes: dict[str, Any], arrays: dict[str, Any]) -> bytes:
@@ -23,6 +24,7 @@ def unpack(data: bytes | None) -> tuple[dict[str, Any], dict[str, Any]]:
         return {}, {}
     arrays = dict(np.load(io.BytesIO(cramjam.zstd.decompress(data))))
     notes = orjson.loads(arrays.pop("notes").tobytes())
-    if notes.pop("format") > FORMAT:
+    written_as = notes.pop("format")
+    if written_as > FORMAT:
         raise ShadowlaneError("the monitor's state was written by a newer Shadowlane; upgrade")
-    return notes, arrays
+    return upgraded(notes, arrays) if written_as == 1 else (notes, arrays)

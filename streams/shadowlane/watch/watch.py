@@ -1,5 +1,6 @@
 """Closed windows in; alerts and mode changes out. `replay` and the live monitor both drive this."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from pydantic import TypeAdapter
 from shadowlane.alerts.alert import Alert
 from shadowlane.alerts.detector import Detector, Expectation, Memory
 from shadowlane.baselines.baseline import Baseline
-from shadowlane.baselines.channels import LEARNED, MAX_OPTIONS, RATES, Channels, Signal
+from shadowlane.baselines.channels import FAULTS, MAX_OPTIONS, RATES, Channels, Ints, Signal
 from shadowlane.baselines.history import resized
 from shadowlane.baselines.rows import UNKNOWNS, Rows, to_rows
 from shadowlane.baselines.tree import Tree
@@ -18,16 +19,18 @@ from shadowlane.config.rollout import Toggle
 from shadowlane.config.scenario import EventOptions, Scenario
 from shadowlane.rollout.modes import Change
 from shadowlane.rollout.rollout import Rollout, RolloutMemory
-from shadowlane.rollout.steering import Steering
+from shadowlane.rollout.running import Turns
+from shadowlane.rollout.steering import Steering, VersionModes
+from shadowlane.rollout.version import Version
 from shadowlane.watch import snapshots
+from shadowlane.watch.blame import Blame
+from shadowlane.watch.guard import Guard
 from shadowlane.watch.records import alert_rows, band_rows, change_rows
-from shadowlane.watch.strays import Strays
-from shadowlane.windows.sums import MINUTE, codes, milliseconds
+from shadowlane.watch.split import by_version, turns_by_minute
+from shadowlane.windows.sums import MINUTE
 
 _PROMOTION_MINUTES = 10
-_REVIEW_MINUTES = 360
-_VERSION_MINUTES = 60
-"""A version that returns within this is part of one rolling deployment, and not a new one."""
+_REVIEWS_IN_A_PERIOD, _LONGEST_REVIEW_MINUTES = 8, 180
 
 
 @dataclass(slots=True)
@@ -35,9 +38,6 @@ class WatchMemory:
     places: list[tuple[str | None, str | None]] = field(default_factory=lambda: [(None, None)])
     detector: Memory = field(default_factory=Memory)
     rollout: RolloutMemory = field(default_factory=RolloutMemory)
-    versions: dict[str, int] = field(default_factory=dict)
-    """The last minute in which each recent agent version was seen."""
-    strays: Strays = field(default_factory=Strays)
     toggle: Toggle | None = None
     seed: str | None = None
     webhooks: list[str] = field(default_factory=list)
@@ -65,7 +65,8 @@ class Watch:
         budget = scenario.alerts.false_alerts
         self.detector = Detector(tree, channels, learned, budget, self.memory.detector, Rows(**recent))
         self.obsolete = self.detector.drop_lost_channels()
-        self.rollout = Rollout(scenario, self.memory.rollout, arrays, self.detector.open_alerts(), self.memory.versions)
+        self.rollout = Rollout(scenario, self.memory.rollout, arrays, self.detector.open_alerts(), self.now)
+        self.guard, self._blame = Guard(self.detector, self.rollout), Blame(self.detector)
 
     @property
     def now(self) -> int:
@@ -86,58 +87,63 @@ class Watch:
         self.memory.seed = name
 
     def steering(self) -> Steering:
-        modes, toggle = self.rollout.modes, self.memory.toggle or self._scenario.rollout.toggle
-        cities = {city: mode for city, mode in modes.stored.items() if city is not None}
+        rollout, toggle = self.rollout, self.memory.toggle or self._scenario.rollout.toggle
+        unclaimed = rollout.versions[None].steering() if None in rollout.versions else VersionModes()
+        versions = {name: each.steering() for name, each in rollout.versions.items() if name is not None}
         high = [(alert.city, alert.segment) for alert in self.detector.open_alerts() if alert.signal == Signal.ENTROPY]
-        return Steering(self.memory.revision, modes.of(None), cities, toggle, high, bool(modes.stored))
+        return Steering(
+            self.memory.revision,
+            unclaimed.mode,
+            unclaimed.cities,
+            toggle,
+            high,
+            rollout.stored,
+            versions,
+            rollout.city_mapping,
+        )
 
-    def advance(self, windows: pa.Table, now_us: int) -> dict[str, pa.Table]:
-        """Takes whole minutes, later than any before. Returns rows for the store, by kind."""
+    def advance(self, windows: pa.Table, now_us: int, live: bool = False) -> dict[str, pa.Table]:
+        """Takes whole minutes, later than any before. Returns rows for the store, by kind.
+
+        The `live` monitor has told the rollout of each answer as it arrived. In a replay, the windows tell it.
+        """
         detector, rollout, before = self.detector, self.rollout, self.now
-        rows = to_rows(windows, detector.tree, self.memory.detector.options, detector.channels, self._scenario.timezone)
+        rows = self._to_rows(windows)
         expected: list[Expectation] = []
         alerts = list(detector.advance(rows, expected))
         news: defaultdict[int, list[Alert]] = defaultdict(list)
         for alert in alerts:
             news[alert.changed_at].append(alert)
-        versions = self._new_versions(windows)
+
+        turn_minutes, turns = ([], []) if live else turns_by_minute(windows)
+        rollout.expect(list(dict.fromkeys(version for version, _ in turns)))
+        own_rows = {
+            version: rows if own is windows else self._to_rows(own)
+            for version, own in by_version(windows, rollout).items()
+        }
+        self._blame.add(own_rows)
 
         def every(minutes: int) -> set[int]:
             return set((rows.minute[np.diff(rows.minute // minutes, prepend=(before - 1) // minutes) > 0] + 1).tolist())
 
-        promotions, reviews = (
-            every(_PROMOTION_MINUTES) if self._scenario.rollout.auto_promote else set(),
-            every(_REVIEW_MINUTES),
-        )
-
-        city = rollout.numbers([city for city, _ in detector.tree.places])[rows.node]
-        rates = [each[:, k] for k in LEARNED[1:] for each in (rows.count, rows.total)]
-        counts = np.column_stack([*rates, rows.extra[:, UNKNOWNS]])
+        auto_promote = self._scenario.rollout.auto_promote
+        promotions = every(_PROMOTION_MINUTES) if auto_promote else set()
+        reviews = every(self._review_minutes()) if auto_promote or rollout.stored else set()
+        # Where versions meet, one may go wrong under an alert that is open for another.
+        meetings = every(_PROMOTION_MINUTES) if len(own_rows) > 1 and (alerts or rollout.alerts_of(None)) else set()
         changes: list[Change] = []
-        counted, limits = 0, self._scenario.alerts.limits
-        for minute in sorted({*news, *versions, *promotions, *reviews, self.now}):
-            upto = int(np.searchsorted(rows.minute, minute))
-            rollout.count(rows.minute[counted:upto], city[counted:upto], counts[counted:upto])
-            counted = upto
-            for alert in news[minute]:
-                rollout.note(alert)
-            if minute in versions:
-                rollout.restart(None, minute)
-            changes += rollout.enforce(minute)
-            if minute in reviews:
-                changes += rollout.enforce_limits(
-                    rollout.standing(minute), limits, "decisions", minute * MINUTE, minute
-                )
-            if minute in promotions:
-                changes += rollout.promote_by_itself(minute)
+        city_of_node, start = rollout.cities.numbers(city for city, _ in detector.tree.places), 0
+        for minute in sorted({*news, *promotions, *reviews, *meetings, self.now}):
+            self._note_turns(turn_minutes, turns, start, minute)
+            self._count(own_rows, city_of_node, start, minute)
+            self._assign_blame(news[minute], minute)
+            changes += rollout.enforce_alerts(minute * MINUTE, minute)
+            for version in rollout.running():
+                changes += version.review(minute) if minute in reviews else []
+                changes += version.promote_by_itself(minute) if minute in promotions else []
+            start = minute
+        self._blame.forget(self.now)
         return self.record(alerts, changes, now_us) | {"bands": band_rows(expected, detector.tree.places)}
-
-    def guard(self, at: int) -> list[Change]:
-        """What must be lowered between windows, at this time of the clock in epoch milliseconds."""
-        strays, limits = self.memory.strays.due(at // MINUTE), self._scenario.alerts.limits
-        changes = self.rollout.enforce_limits(strays, limits, "late or future decisions", at, self.now)
-        # The config may have been given a higher mode while an alert was open.
-        return changes + self.rollout.enforce(self.now)
 
     def record(self, alerts: list[Alert], changes: list[Change], now_us: int) -> dict[str, pa.Table]:
         first = max(self.memory.revision + 1, now_us)
@@ -145,21 +151,34 @@ class Watch:
         rows = {"alerts": alert_rows(alerts)} if alerts else {}
         return rows | ({"mode_changes": change_rows(changes, first)} if changes else {})
 
-    def _new_versions(self, windows: pa.Table) -> set[int]:
-        """The ends of the windows in which another agent version appears."""
-        # A call that failed stated no version.
-        if not len(windows := windows.filter(windows["evaluated"].to_numpy() > windows["agent_errors"].to_numpy())):
-            return set()
-        minute, (version, names) = milliseconds(windows["minute"]) // MINUTE, codes(windows["agent_version"])
-        seen, appears = self.memory.versions, set()
-        if len(names) == 1 and seen.keys() <= set(names):
-            seen[names[0]] = int(minute.max())
-            return set()
-        for pair in np.unique(minute * len(names) + version).tolist():
-            now, name = pair // len(names), names[pair % len(names)]
-            if seen and name not in seen:
-                appears.add(now + 1)
-            seen[name] = now
-            for old in [old for old, last in seen.items() if last < now - _VERSION_MINUTES] or list(seen)[:-100]:
-                del seen[old]
-        return appears
+    def _to_rows(self, windows: pa.Table) -> Rows:
+        detector = self.detector
+        return to_rows(windows, detector.tree, self.memory.detector.options, detector.channels, self._scenario.timezone)
+
+    def _review_minutes(self) -> int:
+        gates = self._scenario.rollout.gates
+        period = int(min(gates.weak.running, gates.strong.running)) // 60
+        return min(max(period // _REVIEWS_IN_A_PERIOD, 1), _LONGEST_REVIEW_MINUTES)
+
+    def _note_turns(self, minutes: list[int], turns: Turns, start: int, end: int) -> None:
+        for i in range(bisect_left(minutes, start), bisect_left(minutes, end)):
+            self.rollout.activity.now = minutes[i] * 60
+            self.rollout.note_answers([turns[i]])
+
+    def _count(self, own_rows: dict[Version, Rows], city_of_node: Ints, start: int, end: int) -> None:
+        """Adds these minutes to each version's evidence."""
+        channels = [self.detector.channels.of(signal)[0] for signal in FAULTS]
+        for version, all_rows in own_rows.items():
+            rows = all_rows.between(start, end)
+            rates = [each[:, channel] for channel in channels for each in (rows.count, rows.total)]
+            version.count(rows.minute, city_of_node[rows.node], np.column_stack([*rates, rows.extra[:, UNKNOWNS]]))
+
+    def _assign_blame(self, news: list[Alert], minute: int) -> None:
+        for alert in news:
+            self.rollout.note(alert)
+            if alert.closed_at is None:
+                for version in self._blame.at_opening(alert, minute) or self.rollout.running():
+                    version.blame(alert)
+        for alert in self.rollout.alerts_of(None):
+            for version in self._blame.later(alert, minute):
+                version.blame(alert)
