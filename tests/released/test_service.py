@@ -56,6 +56,16 @@ def test_a_service_carries_on_from_the_checkpoint_in_the_folder(project, printed
     live.service.stop()
 
 
+def test_an_old_alert_on_a_share_still_belongs_to_its_option(project):
+    config = json.loads((project.folder / "shadowlane.yaml").read_text())
+    config["scenarios"]["dispatch"]["options"].remove("pool_C")
+    project.write("shadowlane.yaml", json.dumps(config))
+    live = Live(project)
+    alerts = live.call("GET", f"{steps.SCENARIO}/mode")["alerts"]
+    assert [alert["signal"] for alert in alerts] == ["divergence"]
+    live.service.stop()
+
+
 def test_a_service_carries_on_from_the_topics_and_fills_an_empty_store(project, printed, unpacked, brokers):
     kafka, printed = {"brokers": brokers, "prefix": topics.PREFIX}, printed["kafka"]
     saved = json.loads((unpacked / "kafka.json").read_bytes())
