@@ -36,6 +36,7 @@ tests:
       - {series: 'shadowlane_events_total{scenario="d"}', values: 0+600x26}
       - {series: 'shadowlane_lag_events{scenario="d"}', values: 500+0x10 700+0x15}
       - {series: 'shadowlane_dead_letters_total{scenario="d"}', values: 0+5x10 100+50x15}
+      - {series: 'shadowlane_mode_warnings{scenario="d"}', values: 0+0x14 1+0x11}
     promql_expr_test:
       - {eval_time: 12m, expr: 'count(ALERTS{alertstate="firing"})', exp_samples: []}
       - eval_time: 20m
@@ -43,6 +44,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="ShadowlaneLeaseLapsed"}', value: 1}
           - {labels: '{alertname="ShadowlaneDown"}', value: 1}
+          - {labels: '{alertname="ShadowlaneModeWarning"}', value: 1}
           - {labels: '{alertname="ShadowlaneLagging"}', value: 1}
           - {labels: '{alertname="ShadowlaneDeadLetters"}', value: 1}
 
@@ -55,6 +57,8 @@ tests:
       - {series: 'shadowlane_events_total{scenario="d",fate="shed"}', values: 0+0x10 60+60x89}
       - {series: 'shadowlane_events_total{scenario="d",fate="orphan"}', values: 0+6x100}
       - {series: 'shadowlane_undecided_total{scenario="d"}', values: 0+6x10 120+60x89}
+      - {series: 'shadowlane_decisions_total{scenario="d",route="executed"}', values: 0+600x100}
+      - {series: 'shadowlane_decisions_total{scenario="d",route="withheld"}', values: 0+1x10 30+20x89}
     promql_expr_test:
       - {eval_time: 9m, expr: 'count(ALERTS{alertstate="firing"})', exp_samples: []}
       - eval_time: 45m
@@ -63,4 +67,5 @@ tests:
           - {labels: '{alertname="ShadowlaneOffsetsLost"}', value: 1}
           - {labels: '{alertname="ShadowlaneShedding"}', value: 1}
           - {labels: '{alertname="ShadowlaneUnmatched"}', value: 1}
+          - {labels: '{alertname="ShadowlaneWithholding"}', value: 1}
       - {eval_time: 80m, expr: 'count(ALERTS{alertname="ShadowlaneOffsetsLost"})', exp_samples: []}

@@ -16,6 +16,21 @@ groups:
         annotations:
           summary: "{{ $labels.scenario }}: over 20% of decisions diverge in {{ or $labels.city \"every city\" }}"
 
+      - alert: ShadowlaneModeWarning
+        expr: max by (scenario) (shadowlane_mode_warnings) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: a mode needs an operator's attention; `shadowlane mode` says why"
+
+      - alert: ShadowlaneWithholding
+        expr: |
+          sum by (scenario) (rate(shadowlane_decisions_total{route="withheld"}[5m]))
+            / sum by (scenario) (rate(shadowlane_decisions_total{route=~"executed|withheld"}[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.scenario }}: over 1% of the agent's choices are withheld by its budget"
+
       - alert: ShadowlaneLeaseLapsed
         expr: min by (scenario) (shadowlane_leased) == 0
         for: 2m

@@ -50,7 +50,7 @@ def test_check_reads_a_pipe_for_every_scenario_and_fails_on_an_empty_file(projec
 
 def test_a_user_without_a_name_can_set_a_mode(monkeypatch):
     monkeypatch.setattr("getpass.getuser", Mock(side_effect=KeyError("uid not found")))
-    set_mode(service := Mock(), "dispatch", "observe", None, "", False)
+    set_mode(service := Mock(), "dispatch", "observe", None, None, "", False)
     assert service.call.call_args.args[-1]["who"] == "operator"
 
 

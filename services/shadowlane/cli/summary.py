@@ -77,7 +77,7 @@ def _scenario(run: str, name: str, s: dict[str, Any]) -> str:
                 ["Finding", "Side", "Contract", "Count", "Difference", "Such as"], map(_finding, s["findings"]), "  "
             )
         )
-    return "\n\n".join([*parts, _story(s)])
+    return "\n\n".join([*parts, _story(s), *(f"  Warning: {printable(each)}" for each in s["warnings"][:5])])
 
 
 def _story(s: dict[str, Any]) -> str:
@@ -86,8 +86,10 @@ def _story(s: dict[str, Any]) -> str:
     for alert in (alert for alert in s["alerts"] if alert["closed_at"]):
         place = (alert["city"] or "every city") + (f", segment {alert['segment']}" if alert["segment"] else "")
         lines.append((alert["closed_at"], 0, f"closed {alert['signal']} in {printable(place)}"))
+    several = len({change["agent_version"] for change in s["mode_changes"]}) > 1
     for change in s["mode_changes"]:
-        text = f"mode   {printable(change['city'] or 'every city')}: " + "{from} to {to} ({reason})".format(**change)
+        place = (change["city"] or "every city") + (f", version {change['agent_version']}" if several else "")
+        text = f"mode   {printable(place)}: " + "{from} to {to} ({reason})".format(**change)
         lines.append((change["at"], 1, text))
     shown = [f"  {at[:16].replace('T', ' ')}  {text}" for at, _, text in sorted(lines)]
     if len(shown) > _STORY_LINES:

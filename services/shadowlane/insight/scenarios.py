@@ -49,7 +49,8 @@ def standing_of(focus: Focus, standings: Standings) -> Row:
     known = standings.get(focus.scope.scenario) or charts.standing(focus.scope)
     mode = focus.scenario.rollout.mode
     unknown = {"verdict": "inconclusive", "gates": [], "reasons": ["no window has closed yet"], "for_mode": Mode.STRONG}
-    return known or unknown | {"mode": mode, "learning": True, "strong": unknown, "cities": {}, "modes": {}}
+    default = unknown | {"mode": mode, "learning": True, "strong": unknown, "cities": {}, "modes": {}}
+    return {"versions": [], "warnings": []} | (known or default)
 
 
 def _summary(focus: Focus, standings: Standings) -> Row:
@@ -72,7 +73,8 @@ def _summary(focus: Focus, standings: Standings) -> Row:
     events = figures["events"]
     if events["orphans"] and figures["figures"]["coverage"]:  # they belong to no city and no window
         figures["figures"]["coverage"] *= events["evaluated"] / (events["evaluated"] + events["orphans"])
-    return focus.heading() | state(scope.city) | figures | {"cities": cities, "alerts": alerts}
+    lists = {"cities": cities, "alerts": alerts, "versions": standing["versions"], "warnings": standing["warnings"]}
+    return focus.heading() | state(scope.city) | figures | lists
 
 
 def _series(focus: Focus) -> list[Row]:

@@ -229,8 +229,9 @@ def _is_widespread(excursions: Mapping[Place, Excursion]) -> bool:
         return True
     other_decisions = whole.decisions - sum(each.decisions for each in suspects)
     other_faults = whole.faults - sum(each.faults for each in suspects)
-    if _FEWEST_FAULTS / 2 <= other_faults <= other_decisions:  # the other cities may only be too thin to be suspects
-        if wilson(other_faults, other_decisions)[0] > max(whole.limit, whole.rate / 3):
-            return True
+    # The other cities may be just as wrong, and only too thin to be suspects.
+    measurable = _FEWEST_FAULTS / 2 <= other_faults <= other_decisions
+    if measurable and wilson(other_faults, other_decisions)[0] > max(whole.limit, whole.rate / 3):
+        return True
     traffic = 1 - other_decisions / whole.decisions
     return (len(suspects) >= 2 and traffic >= 0.9) or (len(suspects) >= 3 and traffic >= 0.5)

@@ -79,6 +79,10 @@ _MODE_CHANGES = f"""
 SELECT {_UTC.format("m.at")} AS at, city, `from`, `to`, reason, evidence, agent_version
 FROM mode_changes AS m WHERE {_OF_RUN} ORDER BY changed_at"""
 
+_WARNINGS = f"""
+SELECT JSONExtract(argMax(standing, revision), 'warnings', 'Array(String)') AS warnings FROM standing_rows
+WHERE {_OF_RUN} AND generation IN (SELECT generation FROM runs)"""
+
 
 def summarise(store: Store, run: str, scenarios: list[str]) -> dict[str, Any]:
     """What `replay --json` prints."""
@@ -100,6 +104,7 @@ def _scenario(store: Store, run: str, scenario: str) -> dict[str, Any]:
         "findings": rows(_FINDINGS) if found else [],
         "alerts": rows(_ALERTS),
         "mode_changes": rows(_MODE_CHANGES),
+        "warnings": rows(_WARNINGS)[0]["warnings"],
         "cities": rows(_BREAKDOWN, by="city"),
         "segments": rows(_BREAKDOWN, by="segment"),
         "diff_fields": rows(_DIFF_FIELDS) if figures["diverged"] else [],

@@ -22,7 +22,7 @@ scenarios:
 
     agent:
       python: "my_agent:decide"      # module:function, beside this file; or url: "http://127.0.0.1:9000/decide"
-      version: "1"                   # change it when the agent changes, so that the gates' evidence starts again
+      version: "1"                   # change it when the agent changes, because a mode belongs to one version
 
     # The agent starts in observe mode, where nothing that it answers leaves.
     # The gates ask for a day of evidence for weak mode and a week for strong. A trial can ask for less.
