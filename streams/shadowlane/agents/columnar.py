@@ -1,6 +1,5 @@
 """A Python function that takes many events as an Arrow batch, and answers in arrays."""
 
-import reprlib
 from collections.abc import Callable
 from itertools import chain, repeat
 from typing import Any
@@ -9,7 +8,7 @@ import orjson
 import pyarrow as pa
 
 from shadowlane.agents.plain import PlainAgent
-from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies
+from shadowlane.agents.protocol import ErrorKind, Failure, Questions, Replies, quote
 from shadowlane.config.scenario import AgentConfig
 from shadowlane.intake.paths import column
 
@@ -56,8 +55,8 @@ class ColumnarAgent:
         found = set(map(type, values))
         for i, value in enumerate(values if found - fitting else ()):
             if type(value) not in fitting:
-                detail = f"{path} is {reprlib.repr(value)}, and `agent.columns` says {name}"
-                unfit[i], values[i] = Failure(ErrorKind.MALFORMED, detail), None
+                expected = f", and `agent.columns` says {name}"
+                unfit[i], values[i] = Failure(ErrorKind.MALFORMED, f"{path} is ", quote(value), expected), None
         if int in found and name == "number":  # Arrow refuses an integer that a float cannot hold exactly
             values = [value and float(value) for value in values]
         return pa.array(values, kind)
@@ -72,7 +71,7 @@ def _as_lists(answer: Any) -> Any:
     try:
         return [orjson.loads(orjson.dumps(answer, listed, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS))]
     except orjson.JSONEncodeError as error:
-        return Failure(ErrorKind.MALFORMED, f"the answer is not an object of arrays: {error}")
+        return Failure(ErrorKind.MALFORMED, "the answer is not an object of arrays: ", str(error))
 
 
 def _answers(reply: Any, size: int) -> list[Any]:

@@ -46,4 +46,4 @@ class HttpAgent:
         try:
             return await self._endpoint.ask(body, MAX_ANSWER_BYTES * (4 if self._batch_size else 1), headers)
         except HttpError as error:
-            return Failure(error.kind, str(error))
+            return error.failure

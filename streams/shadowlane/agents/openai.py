@@ -13,11 +13,12 @@ from typing import Any
 import orjson
 from pydantic import SecretStr
 
-from shadowlane.agents.protocol import MAX_ANSWER_BYTES, ErrorKind, Failure, Questions, Replies
+from shadowlane.agents.protocol import MAX_ANSWER_BYTES, ErrorKind, Failure, Questions, Replies, quote
 from shadowlane.agents.slots import Slots
 from shadowlane.config.model import LanguageModel
 from shadowlane.config.scenario import Scenario
-from shadowlane.evaluation.options import Options, option_name
+from shadowlane.evaluation.options import Options
+from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import ABSENT, Event, lookup, value_at
 from shadowlane.transport.http import Endpoint, HttpError
 
@@ -90,7 +91,7 @@ class ModelAgent:
                 reply = await self._endpoint.ask(body, MAX_ANSWER_BYTES)
             except HttpError as error:
                 if error.status != 429:  # a refusal of the key may quote it
-                    return Failure(error.kind, error.brief if error.status in (401, 403) else str(error))
+                    return Failure(error.kind, error.brief) if error.status in (401, 403) else error.failure
                 if self._resumes <= time.monotonic():  # calls that were in flight together are one refusal
                     self._refusals = min(self._refusals + 1, 10)
                 pause = error.retry_after or 0.125 * 2**self._refusals
@@ -102,13 +103,14 @@ class ModelAgent:
     def _answer(self, reply: Any, labelled: dict[str, Any]) -> Any:
         said = value_at(reply, "choices.0.message.content")
         if (label := _label(said)) not in labelled:
-            return Failure(ErrorKind.MALFORMED, f"the model said {_text(said)[:80]!r}, which is no option's letter")
+            return Failure(ErrorKind.MALFORMED, "the model said ", quote(_text(said)), ", which is no option's letter")
         weights: Any = Counter[str]()
         likely = value_at(reply, "choices.0.logprobs.content.0.top_logprobs")
         for each in likely if type(likely) is list else ():
             token, logprob = _label(value_at(each, "token")), value_at(each, "logprob")
             if token in labelled and type(logprob) in (int, float) and (weight := math.exp(min(logprob, 0))):
-                weights[option_name(labelled[token])] += weight
+                # The name is not shortened, because a candidate may hold a masked value.
+                weights[as_label(labelled[token]) or _text(labelled[token])] += weight
         return {"choice": labelled[label], "version": self._version} | ({"weights": dict(weights)} if weights else {})
 
 

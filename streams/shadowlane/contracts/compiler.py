@@ -6,7 +6,6 @@ from typing import Any
 
 from shadowlane.config.scenario import PLAIN, Scenario
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Requirement, Rule, flattened
-from shadowlane.evaluation.mask import masked_names
 from shadowlane.expressions.compiler import IS_KIND, Program
 from shadowlane.expressions.nodes import LOCAL, Kind, Name, Node, Operation, names
 from shadowlane.expressions.values import as_date
@@ -54,7 +53,7 @@ class RuleProgram(Program):
     ) -> None:
         super().__init__()
         self._rules, self._traced = rules, traced
-        self._unseen, self._masked = scenario.fields.production, masked_names(scenario)
+        self._unseen = scenario.fields.production
         self._targets = {target: self.variable() for rule in rules for target in rule.targets()}
         hard = {target for rule in rules if rule.hard for target in rule.targets()}
         self._agrees = {each: self.share(test) for each in self._targets if (test := agreement(each, each in hard))}
@@ -136,9 +135,7 @@ class RuleProgram(Program):
         matched += self._effects(k, rule, rule.effects)
         matched += ["if kept is None: known = None"] * required
         gain = "0"
-        values = [each.value for each in flattened(rule.effects) if isinstance(each, Assignment)]
-        private = any(is_within(path, masked) for path in names(*values) for masked in self._masked)
-        if targets and rule.targets()[0] in self._agrees and not private:
+        if targets and rule.targets()[0] in self._agrees:
             gain = f"{targets[0]} - (was if type(was) in NUMBERS else 0) if type({targets[0]}) in NUMBERS else 0"
         settled = [f"marks += {k}, {gain}", *[f"if not kept: notes += (({Note.REFUSED}, {k}),)"] * required]
         unsettled = [f"notes += (({Note.UNKNOWN}, {k}),)", *(f"{t} = {self._unknown}; {t}_by = {k}" for t in targets)]

@@ -1,16 +1,16 @@
 """A scenario's rules, ready to rule on one side's decision."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from shadowlane.config.scenario import PLAIN, Scenario
 from shadowlane.contracts.compiler import Note, RuleProgram
 from shadowlane.contracts.findings import Finding, Found, as_json
+from shadowlane.contracts.privacy import masked_paths, private_rules
 from shadowlane.contracts.rule import Assignment, Rule, flattened
 from shadowlane.contracts.trace import Tracer
 from shadowlane.evaluation.compare import Comparer
-from shadowlane.evaluation.mask import masked_names
 from shadowlane.expressions.nodes import LOCAL, Kind
 from shadowlane.intake.paths import Event, fingerprint, is_within, overlaid, value_at
 
@@ -41,7 +41,10 @@ class Rulebook:
         self._check = RuleProgram(rules, agreement, scenario, fallback=general).check()
         traced = RuleProgram(rules, agreement, scenario, traced=True)
         self._traced = traced.check()
-        self._tracer = Tracer(rules, traced.steps, masked_names(scenario))
+        masked = masked_paths(scenario)
+        self._tracer = Tracer(rules, traced.steps, masked)
+        self.private = private_rules(rules, masked)
+        """The indices of the rules whose effect would give a masked value away, and is not stored."""
 
     def check(
         self, events: Sequence[Event], seconds: Sequence[int], decisions: Sequence[Any], chosen: Sequence[Any]
@@ -66,8 +69,11 @@ class Rulebook:
         marks, notes, _, expected = self._traced(event, second, decision, chosen)
         return self._ruling(marks, notes, event, decision, chosen), expected
 
-    def trace(self, event: Event, second: int, decision: Any, chosen: Any) -> str:
-        return self._tracer.text(self._traced(event, second, decision, chosen)[2])
+    def trace(
+        self, event: Event, second: int, decision: Any, chosen: Any, scrub: Callable[[Any], Any] | None = None
+    ) -> str:
+        """`scrub` masks each value before it is shown."""
+        return self._tracer.text(self._traced(event, second, decision, chosen)[2], scrub)
 
     def blind_spots(self, candidates: bool) -> list[str]:
         """Why a rule can only come out unknown in this scenario."""

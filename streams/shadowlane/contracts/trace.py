@@ -5,11 +5,10 @@ from typing import Any
 
 from shadowlane.contracts.findings import as_json
 from shadowlane.contracts.rule import Assignment, Branch, Effect, Rule
-from shadowlane.evaluation.mask import MASKED
-from shadowlane.expressions.nodes import Node
+from shadowlane.expressions.nodes import Name, Node
 from shadowlane.expressions.printer import as_text, spelled
 from shadowlane.expressions.values import calendar, clock
-from shadowlane.intake.paths import is_within
+from shadowlane.intake.paths import MASKED, is_within
 
 _LONGEST_VALUE = 80
 _LONGEST_LINE = 2000
@@ -18,10 +17,16 @@ _SLOT = "\0"
 
 
 def _shown(value: Any) -> str:
+    if value == MASKED:
+        return MASKED
     if type(value) is float:
         return f"{value:.12g}"
     text = str(value) if type(value) is int else as_json(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+
+
+def _hidden(_: Any) -> str:
+    return MASKED
 
 
 _SHOW: dict[str, Callable[[Any], str]] = {
@@ -36,25 +41,31 @@ class Tracer:
     ) -> None:
         def show(path: str) -> Callable[[Any], str]:
             hidden = any(is_within(path, each) or is_within(each, path) for each in masked)
-            return (lambda _: MASKED) if hidden else _SHOW.get(path, _shown)
+            return _hidden if hidden else _SHOW.get(path, _shown)
+
+        def outcome(effect: Effect | None) -> Callable[[Any], str]:
+            if not isinstance(effect, Assignment):
+                words = ("yes", "no") if isinstance(effect, Branch) else ("kept", "breached")
+                return {True: words[0], False: words[1], None: "unknown"}.__getitem__
+            copied = effect.value.path if isinstance(effect.value, Name) else effect.target
+            show_value = _hidden if _hidden in (show(effect.target), show(copied)) else _shown
+            return lambda value: "unknown" if value is None else show_value(value)
 
         self._steps = [
-            (_template(rules[k], effect, names), [_outcome(effect), *map(show, names)]) for k, effect, names in steps
+            (_template(rules[k], effect, names), [outcome(effect), *map(show, names)]) for k, effect, names in steps
         ]
 
-    def text(self, taken: Iterable[tuple[Any, ...]]) -> str:
+    def text(self, taken: Iterable[tuple[Any, ...]], scrub: Callable[[Any], Any] | None = None) -> str:
+        """Each value is scrubbed whole, and shortened only then. The text of the rules is left as it is."""
         lines = []
         for number, *values in taken:
             template, shows = self._steps[number]
+            if scrub:
+                values = [
+                    each if show in _SHOW.values() else scrub(each) for show, each in zip(shows, values, strict=True)
+                ]
             lines.append(template.format(*[show(value) for show, value in zip(shows, values, strict=True)]))
         return "\n".join(lines)
-
-
-def _outcome(effect: Effect | None) -> Callable[[Any], str]:
-    if isinstance(effect, Assignment):
-        return lambda value: "unknown" if value is None else _shown(value)
-    words = ("yes", "no") if isinstance(effect, Branch) else ("kept", "breached")
-    return {True: words[0], False: words[1], None: "unknown"}.__getitem__
 
 
 def _template(rule: Rule, effect: Effect | None, names: list[str]) -> str:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from shadowlane.config.scenario import Scenario
-from shadowlane.evaluation.mask import Mask, Secrets
+from shadowlane.evaluation.mask import Mask
 from shadowlane.evaluation.options import Menu, Options
+from shadowlane.evaluation.secrets import Secrets
 from shadowlane.intake.batch import Batch, Fate, Rejection
 from shadowlane.intake.duplicates import RecentKeys
 from shadowlane.intake.mapping import Mapped, Mapper
@@ -74,10 +75,10 @@ class Admitted:
 
 class Admission:
     def __init__(self, name: str, scenario: Scenario, options: Options) -> None:
-        self.opener, self.mapper = Opener(scenario), Mapper(name, scenario)
+        self.mask = Mask(scenario) if scenario.mask else None
+        self.opener, self.mapper = Opener(scenario), Mapper(name, scenario, self.mask.outline if self.mask else None)
         self.recent: RecentKeys | None = RecentKeys()
         """Without it, no event is a duplicate."""
-        self.mask = Mask(scenario) if scenario.mask else None
         self._scenario, self._options = scenario, options
         # A recorded answer was given before we saw the event, and may itself lie under a hidden path.
         self._hidden = pruning(() if scenario.agent.recorded else scenario.unseen)
@@ -89,6 +90,7 @@ class Admission:
         cache, and every later pass over it then costs several times as much.
         """
         batch, hidden = admitted.batch, self._hidden
+        read_secrets = self.mask.new_batch() if self.mask else None
         for start in range(0, len(batch), _HANDFUL):
             few = batch.part(start, start + _HANDFUL)
             mapped = already or self.mapper.map(few)
@@ -96,6 +98,9 @@ class Admission:
             admitted.fates += fates
             admitted.rejected |= {start + i: why for i, why in mapped.rejected.items() if fates[i] == Fate.REJECTED}
             events = self._record(admitted, mapped, start, [not fate for fate in fates] if any(fates) else None)
+            if read_secrets:
+                payloads = [batch.payloads[i] for i in admitted.indices[len(admitted.secrets) :]]
+                admitted.secrets += map(read_secrets, events, payloads)
             prune(events, hidden)
             yield events
 
@@ -128,8 +133,6 @@ class Admission:
             admitted.marks += marks
         if admitted.contracts and admitted.contracts.checkers:
             admitted.noted += admitted.contracts.noted(kept(mapped.events))
-        if self.mask:
-            admitted.secrets += map(self.mask.secrets, kept(mapped.events))
         admitted.indices += indices
         admitted.keys += kept(mapped.keys)
         admitted.times += kept(mapped.times)

@@ -1,6 +1,5 @@
 """Takes a batch of answers apart, and turns each invalid one into a failure."""
 
-import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +8,13 @@ import numpy as np
 import numpy.typing as npt
 import orjson
 
-from shadowlane.agents.protocol import ErrorKind, Failure, Replies
+from shadowlane.agents.protocol import ErrorKind, Failure, Replies, quote
 from shadowlane.evaluation.entropy import measure
 from shadowlane.evaluation.options import Menu, Options
 from shadowlane.intake.decode import too_deep
 from shadowlane.intake.mapping import MAX_DECISION_BYTES
 
+MAX_CITED_NAME = 100
 _RULES = 100
 _NOTHING: dict[str, Any] = {}
 
@@ -44,7 +44,8 @@ def as_texts(values: Sequence[Any]) -> list[str]:
 
 
 def cited_rules(rules: Any) -> list[str]:
-    return [rule[:100] for rule in rules[:_RULES] if type(rule) is str] if type(rules) is list else []
+    """The names are whole. They are shortened once they have been masked."""
+    return [rule for rule in rules[:_RULES] if type(rule) is str] if type(rules) is list else []
 
 
 def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequence[Menu]) -> Answers:
@@ -62,7 +63,8 @@ def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequ
             if type(answer) is Failure:
                 failures.setdefault(i, answer)
             elif type(answer) is not dict:
-                malformed(i, f'the answer is {reprlib.repr(answer)}; it must be an object, as {{"choice": ...}}')
+                remedy = '; it must be an object, as {"choice": ...}'
+                failures.setdefault(i, Failure(ErrorKind.MALFORMED, "the answer is ", quote(answer), remedy))
             else:
                 continue
             answers[i] = _NOTHING
@@ -81,8 +83,7 @@ def read_answers(replies: Replies, timeout: float, options: Options, menus: Sequ
                 malformed(i, "the choice is over the limit of 128 KiB")
     checked = options.check(choices, menus)
     for i in checked.illegal:
-        detail = f"{reprlib.repr(choices[i])} is not one of the options"
-        failures.setdefault(i, Failure(ErrorKind.ILLEGAL_CHOICE, detail))
+        failures.setdefault(i, Failure(ErrorKind.ILLEGAL_CHOICE, "", quote(choices[i]), " is not one of the options"))
 
     weights = [answer.get("weights", _NOTHING) for answer in answers]
     if set(map(type, weights)) - {dict}:

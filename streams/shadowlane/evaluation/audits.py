@@ -8,10 +8,10 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest as digest
 
 from shadowlane.agents.protocol import Failure
-from shadowlane.evaluation.answers import cited_rules
+from shadowlane.evaluation.answers import MAX_CITED_NAME, cited_rules
 from shadowlane.evaluation.chunk import AUDITED_COLUMNS, AUDITS, DEAD_LETTERS, build_table, empty
 from shadowlane.evaluation.compare import Difference
-from shadowlane.evaluation.mask import MASKED, Mask
+from shadowlane.evaluation.mask import Mask
 from shadowlane.evaluation.masking import Masking
 from shadowlane.intake.batch import Batch, Rejection, trimmed
 from shadowlane.intake.paths import value_at
@@ -34,14 +34,15 @@ def build_audits(
     trace: Callable[[int], str],
     masking: Masking,
 ) -> pa.Table:
+    """`diffs` and what `trace` gives are masked already. Each text is cut to its limit after it has been masked."""
     if not (rows := sample.rows.tolist()):
         return empty(AUDITS)
-    events = [masking.event(payloads[i]) for i in rows]
+    events = [masking.event(i, payloads[i]) for i in rows]
     texts = {
         "event": (events, _EVENT_BYTES),
-        "answer": ([masking.json(i, _as_json(answers[i])) for i in rows], _ANSWER_BYTES),
-        "diff": ([masking.json(i, _as_json(diffs[i])) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
-        "rule_trace": ([masking.text(i, trace(i)).encode() for i in rows], _ANSWER_BYTES),
+        "answer": ([masking.answer(i, _as_json(answers[i])) for i in rows], _ANSWER_BYTES),
+        "diff": ([_as_json(diffs[i]) if i in diffs else b"" for i in rows], _ANSWER_BYTES),
+        "rule_trace": ([trace(i).encode() for i in rows], _ANSWER_BYTES),
     }
     columns: dict[str, Any] = dict(
         zip(AUDITED_COLUMNS, decisions.select(AUDITED_COLUMNS).take(sample.rows), strict=True)
@@ -55,12 +56,9 @@ def build_audits(
         "weight": sample.weights,
         "high_entropy": sample.high_entropy,
         "context_digest": list(map(digest, events)),
-        "cited_rules": [
-            [masking.text(i, name) for name in cited_rules(value_at(answers[i], "rules"))] if cites else []
-            for i in rows
-        ],
+        "cited_rules": [_cited(masking, i, answers[i]) if cites else [] for i in rows],
         "error_detail": [
-            masking.text(i, failures[i].detail).encode(errors="replace") if i in failures else b"" for i in rows
+            masking.error(i, failures[i]).encode(errors="replace") if i in failures else b"" for i in rows
         ],
         "truncated": truncated,
     }
@@ -70,16 +68,19 @@ def build_audits(
 def build_dead_letters(batch: Batch, rejected: Mapping[int, Rejection], mask: Mask | None) -> pa.Table:
     if not (rows := sorted(rejected)):
         return empty(DEAD_LETTERS)
-    details = [rejected[i].worded(MASKED if mask else None) for i in rows]
     payloads = [mask.dead_letter(batch.payloads[i]) if mask else batch.payloads[i] for i in rows]
     columns = {
         "source": [batch.sources[i] for i in rows],
         "offset": [batch.offsets[i] for i in rows],
         "cause": [rejected[i].cause.value for i in rows],
-        "detail": [detail.encode(errors="replace") for detail in details],
+        "detail": [rejected[i].detail.encode(errors="replace") for i in rows],
         "payload": [payload[:_DEAD_LETTER_BYTES].decode(errors="backslashreplace") for payload in payloads],
     }
     return build_table(DEAD_LETTERS, len(rows), columns)
+
+
+def _cited(masking: Masking, row: int, answer: Any) -> list[str]:
+    return [name[:MAX_CITED_NAME] for name in masking.value(row, cited_rules(value_at(answer, "rules")))]
 
 
 def _as_json(value: Any) -> bytes:

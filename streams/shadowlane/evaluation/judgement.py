@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shadowlane.contracts.findings import AGENT, BOTH, PRODUCTION, Checks, Finding, Found, findings_column
 from shadowlane.evaluation.admission import Admitted
-from shadowlane.evaluation.answers import Answers, cited_rules
+from shadowlane.evaluation.answers import MAX_CITED_NAME, Answers, cited_rules
 from shadowlane.evaluation.masking import Masking
 from shadowlane.intake.zones import local_second
 
@@ -26,6 +26,7 @@ States = Mapping[int, Sequence[Finding] | None]
 """By row, for each answer with actions: what the validator found, or None when it is still to check them."""
 
 UNCHECKED = {"contracts": "", "checks": 0, "rules": (), "rule_effects": (), "production_rules": (), "findings": ()}
+_NO_SUCH_RULE = "there is no such rule"
 _BITS = {
     Found.UNKNOWN: Checks.RULE_UNKNOWN,
     Found.CONFLICT: Checks.CONFLICT,
@@ -61,7 +62,8 @@ class Judgement:
         columns = UNCHECKED | {"contracts": self._contracts.snapshot.id, "checks": self.checks}
         if self._findings:
             found = {
-                row: [(side, masking.finding(row, each)) for side, each in own] for row, own in self._findings.items()
+                row: [(side, self._stored(masking, row, each)) for side, each in own]
+                for row, own in self._findings.items()
             }
             columns["findings"] = findings_column(len(self.checks), found)
         if self._marks:
@@ -71,7 +73,7 @@ class Judgement:
         return columns
 
     def trace(self, row: int, zones: Mapping[str, str]) -> str:
-        """The agent's side, and production's where that reads otherwise."""
+        """The agent's side, and production's where that reads otherwise. It is masked."""
         admitted, contracts = self._admitted, self._contracts
         if not contracts.snapshot.rules:
             return ""
@@ -79,8 +81,17 @@ class Judgement:
         sides = [self._answers.choices[row], admitted.production[row]][: 1 + (row in self._unlike)]
         sides = [side for side in sides if side is not None]
         chosen = contracts.chosen([event] * len(sides), sides)
-        texts = [contracts.rulebook.trace(event, second, *side) for side in zip(sides, chosen, strict=True)]
+        scrub = admitted.secrets[row].in_answer if admitted.secrets else None
+        texts = [contracts.rulebook.trace(event, second, *side, scrub) for side in zip(sides, chosen, strict=True)]
         return "\n\n# For production's decision:\n".join(dict.fromkeys(texts))
+
+    def _stored(self, masking: Masking, row: int, finding: Finding) -> Finding:
+        if finding.kind != Found.OUT_OF_BOUNDS:
+            return masking.finding(row, finding)
+        # The agent cited this name. Citations are counted by name, and that of a real rule is no secret.
+        if finding.detail == _NO_SUCH_RULE:
+            return finding._replace(contract=masking.value(row, finding.contract)[:MAX_CITED_NAME])
+        return finding
 
     def _apply_rules(self) -> None:
         admitted, answers, checks = self._admitted, self._answers, self.checks
@@ -123,7 +134,7 @@ class Judgement:
         possible = {rules[int(k)].name for k in self._marks[row][::2]}
         possible.update(each.contract for each in (ruling.findings if ruling else ()) if each.kind == Found.UNKNOWN)
         for name in dict.fromkeys(name for name in cited if name not in possible):
-            why = "it did not match" if any(rule.name == name for rule in rules) else "there is no such rule"
+            why = "it did not match" if any(rule.name == name for rule in rules) else _NO_SUCH_RULE
             self._findings[row].append((AGENT, Finding(Found.OUT_OF_BOUNDS, name, detail=why)))
 
     def _apply_states(self, states: States) -> None:
@@ -139,5 +150,8 @@ class Judgement:
             [[0], np.fromiter(map(len, marks), np.int32, len(marks)).cumsum() // 2], dtype=np.int32
         )
         flat = np.fromiter(chain.from_iterable(marks), np.float64, offsets[-1] * 2)
-        names = pa.array([rule.name for rule in self._contracts.snapshot.rules]).take(flat[::2].astype(np.int32))
-        return pa.ListArray.from_arrays(offsets, names), pa.ListArray.from_arrays(offsets, flat[1::2].copy())
+        matched, effects = flat[::2].astype(np.int32), flat[1::2].copy()
+        if private := self._contracts.rulebook.private:
+            effects[np.isin(matched, private)] = 0
+        names = pa.array([rule.name for rule in self._contracts.snapshot.rules]).take(matched)
+        return pa.ListArray.from_arrays(offsets, names), pa.ListArray.from_arrays(offsets, effects)

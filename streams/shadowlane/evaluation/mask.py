@@ -1,83 +1,135 @@
 """Keeps the fields under `mask` out of everything that we write.
 
-A field is hidden by its path. An agent may repeat it anywhere, so its value is also hidden wherever else it occurs.
+This module hides a field by its path. An agent may repeat the field anywhere, so `Secrets` then hides its value
+wherever else it occurs.
 """
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
+from cachetools import LRUCache
 
-from shadowlane.config.scenario import EventOptions, Scenario
-from shadowlane.contracts.findings import Finding, Found
+from shadowlane.config.scenario import PLAIN, EventOptions, Scenario
+from shadowlane.evaluation.neighbours import Neighbours, RecentValues
+from shadowlane.evaluation.secrets import Secrets, Vocabulary, collect
 from shadowlane.intake.batch import trimmed
-from shadowlane.intake.mapping import as_label
-from shadowlane.intake.paths import Event, Pruning, is_within, pruning, value_at, with_value
+from shadowlane.intake.decode import too_deep
+from shadowlane.intake.paths import MASKED, Event, Pruning, is_within, pruning, value_at, with_value
 
-MASKED = "***"
+__all__ = ["MASKED", "Mask", "masked_names"]
+
 _WITHHELD = b"(withheld, because it cannot be masked)"
-_SHORTEST = 4
-"""Fewer bytes occur everywhere by chance. A short word is hidden as a whole word, and the rest under their own key."""
-
-Secrets = Sequence[str]
-"""One event's masked values as text, longest first."""
+_FIELD_NAME = re.compile(r"[a-z_][A-Za-z_]{0,29}[0-9]?")
+_ANSWER_KEYS = (PLAIN, "weights", "reasons", "rules", "version", "actions", "entity", "id", "from", "to", "event")
 
 
 class Mask:
+    """Knows where a scenario's masked fields are, in its events and in its decisions."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._plan = pruning(scenario.mask)
-        self._keys = {path.rpartition(".")[2] for path in scenario.mask}
         fields = scenario.fields
         self._public = (*fields.id, *fields.time, *fields.city, *fields.segment)
         """Every decision stores these, whatever they happen to equal."""
         inner = [path.removeprefix("decision.") for path in masked_names(scenario) if path.startswith("decision.")]
+        self.in_decision = inner
+        """The masked paths within production's decision, which are masked in the agent's too."""
         self._decided = pruning([*inner, *(f"choice.{path}" for path in inner)])
-        """The masked parts of production's decision, which are masked in the agent's too."""
+        self.vocabulary = _vocabulary(scenario)
+        self._containers = {without_indices(path).rpartition(".")[2] for path in scenario.mask}
+        self._recent = RecentValues()
+        self._shares_calls = bool(scenario.agent.columns or scenario.agent.batch_url)
+        self._configured_version = scenario.agent.version
+        self._public_versions: LRUCache[str, bool] = LRUCache(1000)
 
-    def secrets(self, event: Event) -> Secrets:
-        found = [text for holder, key in _places(event, self._plan) for text in _texts(holder[key])]
-        return sorted(found, key=len, reverse=True) if len(found) > 1 else found
+    def new_batch(self) -> Callable[[Event, bytes], Secrets]:
+        """Gives a function that reads the masked values of each event of one batch, given also its payload."""
+        return partial(self._secrets, Neighbours(self._recent, self._shares_calls))
 
-    def event(self, payload: bytes) -> bytes:
+    def _secrets(self, neighbours: Neighbours, event: Event, payload: bytes) -> Secrets:
+        values: list[str] = []
+        keys: list[str] = []
+        for holder, key, beneath in _places(event, self._plan):
+            collect(holder[key], values, keys)
+            keys += beneath
+        collect(list(map(_written_out, values)), values, keys)
+        names = []
+        for key in dict.fromkeys(key for key in keys if key not in self.vocabulary.keys):
+            if not _FIELD_NAME.fullmatch(key):
+                values.append(key)
+            # A name that the event also uses outside the masked paths, such as `address`, is a part of its format.
+            elif len(keys) > 100 or payload.count(f'"{key}":'.encode()) <= keys.count(key):
+                names.append(key)
+        neighbours.add(values, names)
+        return Secrets(values, names, self.vocabulary, payload, neighbours)
+
+    def event(self, payload: bytes, secrets: Secrets) -> bytes:
         event = orjson.loads(payload)
-        secrets = self.secrets(event)
-        masked = _scrubbed(_hidden(event, self._plan), secrets, ())
-        for path in self._public:
-            if (value := value_at(event, path)) != value_at(masked, path):
+        public = {path: value_at(event, path) for path in self._public}
+        masked = secrets.in_event(hide(event, self._plan))
+        for path, value in public.items():
+            if value != value_at(masked, path):
                 masked = with_value(masked, path, value)
         return trimmed(orjson.dumps(masked))
 
+    def answer(self, value: Any, secrets: Secrets) -> Any:
+        """Masks an answer, a decision or an action. It may change `value` itself."""
+        return secrets.in_answer(hide(value, self._decided))
+
+    def version(self, version: str, events: list[Secrets]) -> list[str]:
+        """An agent's version as each of the events that it was stated for may store it.
+
+        Decisions are counted by version. One that was stated for an event without any of its values did not come from
+        an event, so it is left as it is from then on, whatever it happens to contain.
+        """
+        known = version == self._configured_version or self._public_versions.get(version)
+        if known or any(secrets.in_version(version) == version for secrets in events):
+            self._public_versions[version] = True
+            return [version] * len(events)
+        return [secrets.in_version(version) for secrets in events]
+
     def dead_letter(self, payload: bytes) -> bytes:
-        """A rejected event may have its values in the wrong fields, so only its keys and their types are kept."""
         try:
-            return orjson.dumps(_shape(orjson.loads(payload)))
+            return orjson.dumps(self.outline(orjson.loads(payload)))
         except (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
             return _WITHHELD
 
-    def json(self, text: str, secrets: Secrets) -> str:
-        """An answer, a decision or an action. Here a short value is hidden under the key that its path ends in."""
-        if not text or (not self._decided and "\\" not in text and not any(secret[:12] in text for secret in secrets)):
-            return text
-        try:
-            return orjson.dumps(_scrubbed(_hidden(orjson.loads(text), self._decided), secrets, self._keys)).decode()
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
-            return f'"{MASKED}"'
+    def outline(self, record: Any) -> Any:
+        """Keeps only the keys of a record and the types of its values, and nothing beneath a masked path.
 
-    def has_key(self, path: str) -> bool:
-        """Whether a path within a decision ends as a masked one does."""
-        return path.rpartition(".")[2] in self._keys
+        A rejected record may have its values in the wrong fields, or lie in an envelope. So a masked path is recognised
+        by its last key alone, at any depth.
+        """
+        values: list[str] = []
+        keys: list[str] = []
 
-    def finding(self, finding: Finding, secrets: Secrets) -> Finding:
-        expected, actual = (self.json(text, secrets) for text in (finding.expected, finding.actual))
-        texts: dict[str, Any] = {
-            name: scrub(getattr(finding, name), secrets) for name in ("contract", "target", "detail")
-        }
-        hidden = self.has_key(finding.target) or (expected, actual) != (finding.expected, finding.actual)
-        if hidden and finding.kind == Found.BREACH:  # either value and the difference would give the other away
-            return finding._replace(expected=f'"{MASKED}"', actual=f'"{MASKED}"', difference=None, **texts)
-        return finding._replace(expected=expected, actual=actual, **texts)
+        def outline(value: Any) -> Any:
+            if type(value) is list:
+                return list(map(outline, value))
+            if type(value) is str:
+                outline(_written_out(value))  # only to learn its masked values
+                return MASKED
+            if type(value) is not dict:
+                return value and type(value)()
+            kept = {}
+            for key, item in value.items():
+                parts = key.split(".")
+                masked_at = next((i for i, part in enumerate(parts) if part in self._containers), None)
+                if masked_at is None:
+                    kept[key] = outline(item)
+                else:
+                    collect(item, values, keys)
+                    kept[".".join(parts[: masked_at + 1])] = None if item is None else MASKED
+            return kept
+
+        outlined = outline(record)
+        collect(list(map(_written_out, values)), values, keys)
+        values += [key for key in keys if not _FIELD_NAME.fullmatch(key)]
+        return Secrets(values, (), Vocabulary(keys=self.vocabulary.keys)).in_event(outlined)
 
 
 def masked_names(scenario: Scenario) -> list[str]:
@@ -90,27 +142,44 @@ def masked_names(scenario: Scenario) -> list[str]:
     return [*scenario.mask, *inner]
 
 
-def scrub(text: str, secrets: Secrets) -> str:
-    for secret in secrets:
-        if len(secret.encode()) < _SHORTEST:
-            if secret in text and len(secret) > 1 and not secret.isdecimal():
-                text = re.sub(rf"(?a)(?<!\w){re.escape(secret)}(?!\w)", MASKED, text)
-            continue
-        text = text.replace(secret, MASKED)
-        if "\\" in text:  # as JSON or Python quotes it
-            for quoted in (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)):
-                text = text.replace(quoted[1:-1], MASKED)
-        # A message that quotes a long value may cut it short.
-        if len(secret) > 12 and secret[:12] in text:
-            text = re.sub(re.escape(secret[:12]) + r"[^\n]*", MASKED, text)
-    return text
+def without_indices(path: str) -> str:
+    return ".".join(key for key in path.split(".") if not key.isdecimal()) or path
 
 
-def _places(value: Any, plan: Pruning) -> Iterator[tuple[Any, Any]]:
-    """Each holder of a masked value, with its key."""
+def hide(value: Any, plan: Pruning) -> Any:
+    """Replaces what lies at the paths of a plan, in place."""
+    for holder, key, _ in list(_places(value, plan)):
+        holder[key] = None if holder[key] is None else MASKED
+    return value
+
+
+def _written_out(text: str) -> Any:
+    """The object or list that a text holds as JSON, or None."""
+    if text.startswith(("{", "[")):
+        with suppress(orjson.JSONDecodeError):
+            return None if too_deep([value := orjson.loads(text)]) else value
+    return None
+
+
+def _vocabulary(scenario: Scenario) -> Vocabulary:
+    paths = [path for _, alternatives in scenario.fields for path in alternatives]
+    paths += [*scenario.mask, *scenario.hide, *scenario.agent.columns, *scenario.compare.only]
+    options = scenario.options
+    if isinstance(options, EventOptions):
+        paths += filter(None, (options.field, options.id, options.group))
+    return Vocabulary(
+        masked_keys={path.rpartition(".")[2] for path in scenario.mask},
+        keys={*_ANSWER_KEYS, *(key for path in paths for key in path.split("."))},
+        options=() if isinstance(options, EventOptions) else {each for each in options or () if type(each) is str},
+    )
+
+
+def _places(value: Any, plan: Pruning) -> Iterator[tuple[Any, Any, list[str]]]:
+    """Each holder of a masked value with its key, and the part of a key with dots that is beneath the masked path."""
     if type(value) is list:
         for item in value:
             yield from _places(item, plan)
+    has_dotted_keys = type(value) is dict and "." in "".join(value)
     for name, beneath in plan if type(value) in (dict, list) else ():
         key = int(name) if type(value) is list and name.isdecimal() else name
         if key in (value if type(value) is dict else range(len(value))):
@@ -118,43 +187,6 @@ def _places(value: Any, plan: Pruning) -> Iterator[tuple[Any, Any]]:
             if beneath and type(value[key]) is not str:
                 yield from _places(value[key], beneath)
             else:
-                yield value, key
-
-
-def _hidden(value: Any, plan: Pruning) -> Any:
-    for holder, key in list(_places(value, plan)):
-        holder[key] = None if holder[key] is None else MASKED
-    return value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if type(value) in (dict, list):
-        for item in value.values() if type(value) is dict else value:
-            yield from _texts(item)
-    elif type(value) is str:
-        yield value
-    elif type(value) in (int, float):
-        yield as_label(value) or repr(value)
-
-
-def _scrubbed(value: Any, secrets: Secrets, keys: Any) -> Any:
-    if type(value) is dict:
-        return {
-            scrub(key, secrets): MASKED
-            if key in keys and not set(secrets).isdisjoint(_texts(item))
-            else _scrubbed(item, secrets, keys)
-            for key, item in value.items()
-        }
-    if type(value) is list:
-        return [_scrubbed(item, secrets, keys) for item in value]
-    if type(value) in (int, float):
-        return MASKED if len(text := next(_texts(value))) >= _SHORTEST and text in secrets else value
-    return scrub(value, secrets) if type(value) is str else value
-
-
-def _shape(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _shape(item) for key, item in value.items()}
-    return (
-        list(map(_shape, value)) if type(value) is list else MASKED if type(value) is str else value and type(value)()
-    )
+                yield value, key, []
+        if has_dotted_keys and not beneath:
+            yield from ((value, each, [each[len(name) + 1 :]]) for each in value if each.startswith(f"{name}."))

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import TypeVar
 
+from shadowlane.intake.paths import MASKED
+
 T = TypeVar("T")
 
 MAX_EVENT_BYTES = 1 << 20
@@ -51,8 +53,9 @@ class Rejection:
     quoted: str = ""
     """The part of the detail that is the event's own text."""
 
-    def worded(self, instead: str | None) -> str:
-        return self.detail.replace(self.quoted, instead, 1) if instead and self.quoted else self.detail
+    def masked(self) -> "Rejection":
+        """Without the event's own text. A rejected event may have a masked value in any field."""
+        return Rejection(self.cause, self.detail.replace(self.quoted, MASKED, 1)) if self.quoted else self
 
 
 OVERSIZED = Rejection(Cause.TOO_LARGE, "the event is over the limit of 1 MiB")

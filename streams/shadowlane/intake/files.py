@@ -5,6 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -29,8 +30,10 @@ _GZIP_MAGIC = b"\x1f\x8b"
 class EventFiles:
     """Files in the order given, with how far the reading has come."""
 
-    def __init__(self, paths: Sequence[Path], decisions: Sequence[Path] = ()) -> None:
-        self.decisions = EventFiles(decisions) if decisions else None
+    def __init__(self, paths: Sequence[Path], decisions: Sequence[Path] = (), masked: bool = False) -> None:
+        """`masked` says that a scenario has a `mask`, so that no warning may show a value from these files."""
+        self._masked = masked
+        self.decisions = EventFiles(decisions, masked=masked) if decisions else None
         """Production's, for a join."""
         for path in paths:
             if not path.exists() or path.is_dir():
@@ -56,6 +59,8 @@ class EventFiles:
 
     def _read(self, path: Path, source: str, rank: int) -> Iterator[Batch]:
         reader = TABLE_READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, read_jsonlines)
+        if reader is read_csv:
+            reader = partial(read_csv, masked=self._masked)
         start = self.read_bytes
         # A reader may close the stream that it wraps, so the position is asked of the file beneath.
         with io.FileIO(path) as file, io.BufferedReader(io.FileIO(file.fileno(), closefd=False), _BUFFER) as raw:

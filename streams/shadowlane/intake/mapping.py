@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import Any
@@ -20,6 +20,7 @@ from shadowlane.intake.times import TimeReader
 MAX_LABEL = 256
 MAX_DECISION_BYTES = 128 << 10
 _LISTED_FIELDS = 100
+_OUTLINED_EVENTS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +52,10 @@ def as_label(value: Any) -> str | None:
 
 
 class Mapper:
-    def __init__(self, name: str, scenario: Scenario) -> None:
-        self._fields = scenario.fields
+    def __init__(self, name: str, scenario: Scenario, outline: Callable[[Event], Event] | None = None) -> None:
+        """`outline` leaves out of an event the keys that are masked, so that `unseen` does not list them."""
+        self._fields, self._has_mask = scenario.fields, bool(scenario.mask)
+        self._outline, self._outlined = outline, 0
         self._added = {ENVELOPE, JOINED}.intersection(scenario.unseen) if scenario.envelope or scenario.join else ()
         self._seed = digest(name.encode())
         self._times = TimeReader(scenario.timezone, scenario.dates)
@@ -111,7 +114,10 @@ class Mapper:
         if float in set(map(type, event_ids)):
             event_ids = [None if type(each) is float and each % 1 else each for each in event_ids]
         keys = self._keys(batch, events, _labels(event_ids, fields.event_id, rejected), order_ids)
-        return Mapped(events, rejected, keys, times, order_ids, cities, labels(fields.segment), production, candidates)
+        segments = labels(fields.segment)
+        if self._has_mask:
+            rejected = {i: rejection.masked() for i, rejection in rejected.items()}
+        return Mapped(events, rejected, keys, times, order_ids, cities, segments, production, candidates)
 
     def unseen(self) -> dict[str, str]:
         """By config key, a message for each mapped field that no event so far has had."""
@@ -131,6 +137,10 @@ class Mapper:
             if any(has(events, path) for path in paths):
                 del self._unseen[key]
         for event in islice(filter(None, events), 20) if self._unseen else ():
+            if self._outline:
+                if self._outlined == _OUTLINED_EVENTS:  # a masked path may stay unseen for good, and this is slow
+                    break
+                event, self._outlined = self._outline(event), self._outlined + 1
             room = max(0, _LISTED_FIELDS - len(self._found))
             self._found.update(dict.fromkeys(islice((p for p in leaves(event) if p not in self._found), room)))
 

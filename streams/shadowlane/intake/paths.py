@@ -7,6 +7,8 @@ from typing import Any
 
 Event = dict[str, Any]
 ABSENT: Any = object()
+MASKED = "***"
+"""What stands in the place of a value under `mask`."""
 
 
 def lookup(value: Any, path: str) -> Any:

@@ -33,7 +33,8 @@ _NESTED = re.compile(r"\w+(\.\w+)+")
 _DELIMITERS = ",;\t|"
 
 
-def read_csv(stream: IO[bytes]) -> Iterator[Record]:
+def read_csv(stream: IO[bytes], masked: bool = False) -> Iterator[Record]:
+    """With `masked`, a warning about a cell does not show its value."""
     csv.field_size_limit(MAX_EVENT_BYTES)
     lines = _Lines(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""))
     # Spreadsheets may write a `sep=;` line above the header.
@@ -46,7 +47,8 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
     reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     header = [name.strip() for name in next(reader([top[:MAX_EVENT_BYTES]]))]
     to_json = _row_encoder(header)
-    doubts = _Doubts(header, delimiter)
+    quoted_header = repr(top.strip()[:60])  # in a file without a header, this is an event
+    doubts = _Doubts(header, delimiter, masked)
     cell = lru_cache(1 << 16)(partial(_cell, delimiter != ",", doubts))
     rows = reader(lines, strict=True)
     while True:
@@ -58,7 +60,7 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
             if not any(map(str.strip, row)):
                 continue
             if len(row) < len(header) or any(row[len(header) :]):
-                raise csv.Error(f"{len(row)} cells, where the header on top, {top.strip()[:60]!r}, has {len(header)}")
+                raise csv.Error(f"{len(row)} cells, where the header on top, {quoted_header}, has {len(header)}")
             if max(map(len, row)) > 64:  # keep long text out of the cache
                 yield lines.taken[0][0], to_json([cell.__wrapped__(text) for text in row]), None
             else:
@@ -71,7 +73,8 @@ def read_csv(stream: IO[bytes]) -> Iterator[Record]:
             if isinstance(error, csv.Error):
                 # A stray quote swallows the lines after it. Reading them again makes it cost only its own.
                 detail = "a quote is opened and never closed" if len(lines.taken) > 1 else str(error)
-                rejection = OVERSIZED if len(text) > MAX_EVENT_BYTES else Rejection(Cause.BAD_ROW, detail)
+                bad_row = Rejection(Cause.BAD_ROW, detail, quoted_header)
+                rejection = OVERSIZED if len(text) > MAX_EVENT_BYTES else bad_row
                 lines.again.extendleft(reversed(lines.taken[1:]))
             yield number, text.encode(errors="surrogateescape"), rejection
 
@@ -116,7 +119,8 @@ class _Lines:
 class _Doubts:
     """Cells that may not have been read as they were meant. A column gets one warning."""
 
-    def __init__(self, header: Sequence[str], delimiter: str) -> None:
+    def __init__(self, header: Sequence[str], delimiter: str, masked: bool) -> None:
+        self._masked = masked
         self.noted: dict[str, str | float] = {}
         self._unwarned = dict(enumerate(header))
         # Only files with semicolons commonly have a point between thousands.
@@ -136,7 +140,10 @@ class _Doubts:
         for i, text in enumerate(map(str.strip, row)):
             if text in self.noted and (name := self._unwarned.pop(i, None)):
                 fix = "if that is wrong, write numbers without units or marks between thousands, as in 1200.5"
-                log.warning("line %d, column %r: %r is read as %s; %s", line, name, text, self.noted[text], fix)
+                shown, reading = repr(text), self.noted[text]
+                if self._masked:
+                    shown, reading = "a cell", "text" if reading == "text" else "a fraction"
+                log.warning("line %d, column %r: %s is read as %s; %s", line, name, shown, reading, fix)
         self.noted.clear()
 
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-import orjson
 from cachetools import TLRUCache
 
+from shadowlane.agents.protocol import quote
 from shadowlane.config.state import StateSource
 from shadowlane.intake.paths import value_at
 from shadowlane.intake.times import TimeReader
@@ -134,7 +134,7 @@ class StateService:
     def _entry(self, started: float, record: Any, fields: Iterable[str]) -> _Entry | str:
         as_of = value_at(record, "as_of")
         if (since := 0 if as_of is None else self._times.one(as_of)) is None:
-            return f"its as_of, {orjson.dumps(as_of)[:40].decode(errors='ignore')}, is not a time"
+            return f"its as_of is not a time: {quote(as_of)}"
         return started, since, {field: value_at(record, field) for field in fields}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 import orjson
 
-from shadowlane.agents.protocol import ErrorKind
+from shadowlane.agents.protocol import MAX_QUOTED, ErrorKind, Failure
 from shadowlane.config.kafka import Tls
 from shadowlane.config.names import Headers, revealed
 
@@ -20,7 +20,9 @@ class HttpError(Exception):
     def __init__(
         self, kind: ErrorKind, brief: str, body: bytes | bytearray = b"", status: int = 0, retry_after: str = ""
     ) -> None:
-        super().__init__(f"{brief}: {body[:200].decode(errors='replace')}" if body else brief)
+        self.failure = Failure(kind, f"{brief}: " if body else brief, body[:MAX_QUOTED].decode(errors="replace"))
+        """The error as an agent's result, with the body of the reply."""
+        super().__init__(self.failure.detail)
         self.kind, self.brief, self.status = kind, brief, status
         self.retry_after = float(retry_after) if re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", retry_after) else None
 
