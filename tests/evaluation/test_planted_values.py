@@ -77,7 +77,7 @@ def sayings(draw):
         value = person.phones()[form] if field == "phone" else getattr(person, field)
         if not padding and not isinstance(value, str):
             return value
-        # Only the words of the person's own order are recognised when the agent itself has cut them short.
+        # The end of a value that the agent itself has cut up is not always recognised.
         whole = rewrite is REWRITES["by reprlib"] and field == "address"
         return ("." * padding + " ").lstrip(" ") + (str if whole else rewrite)(str(value))
 
@@ -143,7 +143,9 @@ async def evaluated(kind, answer, batches, **more):
 
 
 def everything(tables, logged):
-    return json.dumps([[table.to_pylist() for table in tables.values()], logged], default=str, ensure_ascii=False)
+    """As one text. Latencies differ from run to run, and one could have the digits of a phone number by chance."""
+    kept = tables | {"decisions": tables["decisions"].drop_columns("latency_us")}
+    return json.dumps([[table.to_pylist() for table in kept.values()], logged], default=str, ensure_ascii=False)
 
 
 COUNTED = ["key", "city", "compared", "diverged", "error", "entropy", "checks", "rules", "audit", "agent_version"]

@@ -40,10 +40,10 @@ class Person:
         spaced = ["({}) {}-{}", "+44 {} {} {}", "0{}/{}.{}", "+44 (0){} {}{}", "0044-{}-{}-{}"]
         return [n, f"0{n}", f"+44{n}", int(n), int(f"44{n}"), float(n), *(form.format(*parts) for form in spaced)]
 
-    def cores(self):
-        """Half of a core is a leak too."""
-        words = (self.surname, self.user, self.street, self.handle)
-        return [self.national[:6], self.national[-6:], *(half for word in words for half in (word[:6], word[-6:]))]
+    def cores(self, part):
+        """The first and the last `part` characters of each rare word or number."""
+        words = (self.national, self.surname, self.user, self.street, self.handle)
+        return [end for word in words for end in (word[:part], word[-part:])]
 
 
 def people(count, seed):
@@ -70,7 +70,7 @@ REWRITES = {
 }
 
 
-def leaks(text, planted):
+def leaks(text, planted, part=6):
     """The cores that the text has. Digits count only in a run that a phone number or a part of one could give."""
     text = unquote(unquote(text)).lower()
     letters = re.sub(r"[^a-z]", "", text)
@@ -82,4 +82,4 @@ def leaks(text, planted):
             return any(each.startswith(core) or each.endswith(core) for each in numbers)
         return core in letters
 
-    return [core for person in planted for core in person.cores() if found(core)]
+    return [core for person in planted for core in person.cores(part) if found(core)]

@@ -15,6 +15,7 @@ from shadowlane.evaluation.patterns import LONG, SHORTEST_NUMBER, Span, clue, pa
 from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import MASKED
 
+_MOST_CLUES = 50
 _LONG_NUMBER = re.compile(rf"[0-9]{{{LONG}}}")
 
 
@@ -44,7 +45,9 @@ class Secrets:
         """`names` are the keys beneath masked paths that look like names of fields. Other keys are among `values`."""
         self._values, self._names, self._vocabulary = values, names, vocabulary
         self._payload, self._neighbours = payload, neighbours
-        self._clues = [clue(each) for each in (*values, *names) if each]
+        # Every text has the empty clue. With many values, the finder is quicker than trying each clue.
+        many = len(values) + len(names) > _MOST_CLUES
+        self._clues = [""] if many else [clue(each) for each in (*values, *names) if each]
 
     def in_event(self, value: Any) -> Any:
         """For the event itself, which only its own values are hidden in. That makes it the same in every run."""
