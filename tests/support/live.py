@@ -58,7 +58,7 @@ class Live:
         """The route of each order, by name."""
         self.seconds += 1
         routes = [route for lane, events in zip(self.lanes, by_lane, strict=False) for route in self._ask(lane, events)]
-        unanswered = self._scenario.agent.version if self.router.first_version is None else ""
+        unanswered = self._scenario.agent.known_version if self.router.first_version is None else ""
         mark = Mark(self.wall * 1000, self.lanes, [], self.lanes, "me", self.seconds, version=unanswered)
         self._obey(self.overseer.mark(mark, self.seconds))
         return routes

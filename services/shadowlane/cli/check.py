@@ -120,7 +120,7 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
             )
             batch = next(joined(scenario, join, [batch], theirs), None)
     if not batch:
-        findings += [] if scenario.agent.version else [Finding(f"{name} agent", True, _NO_VERSION)]
+        findings += [] if scenario.agent.known_version else [Finding(f"{name} agent", True, _NO_VERSION)]
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
     pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))

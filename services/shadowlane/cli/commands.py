@@ -99,7 +99,7 @@ def replay(
     from shadowlane.cli.replay import replay_files
     from shadowlane.intake.files import EventFiles
 
-    replay_files(loaded, EventFiles(files, join), scenario, name, begin(as_json))
+    replay_files(loaded, EventFiles(files, join, loaded.masks), scenario, name, begin(as_json))
 
 
 @commands.command()
@@ -144,7 +144,8 @@ def check(
     from shadowlane.intake.files import EventFiles
     from shadowlane.runtime.process import run
 
-    sys.exit(0 if run(check(loaded, EventFiles(files, join) if files else None, scenario, begin(as_json))) else 1)
+    events = EventFiles(files, join, loaded.masks) if files else None
+    sys.exit(0 if run(check(loaded, events, scenario, begin(as_json))) else 1)
 
 
 @commands.command()

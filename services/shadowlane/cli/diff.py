@@ -31,7 +31,10 @@ def diff(
     batches = (
         _audited(config, on[0], name)
         if sampled
-        else ((batch, None) for batch in events_of(config.scenarios[name], EventFiles(list(map(Path, on)), join)))
+        else (
+            (batch, None)
+            for batch in events_of(config.scenarios[name], EventFiles(list(map(Path, on)), join, config.masks))
+        )
     )
     recent, unread = RecentKeys(), 0
     for batch, audits in batches:

@@ -50,7 +50,7 @@ class Link:
 
     def mark(self, lanes: list[str], caught_up: list[str], own: list[str]) -> Mark:
         metrics.LEASED.labels(self.name).set_function(self.leased)
-        version = self.scenario.agent.version if self.router.first_version is None else ""
+        version = self.scenario.agent.known_version if self.router.first_version is None else ""
         return Mark(now_us() // 1000, lanes, caught_up, own, self._sender, time.monotonic(), version=version)
 
     def hear(self, status: Status) -> None:

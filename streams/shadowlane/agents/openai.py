@@ -1,10 +1,8 @@
 """A language model behind an OpenAI-compatible endpoint. Each option is a letter, so one token holds the answer."""
 
 import asyncio
-import hashlib
 import math
 import random
-import re
 import time
 from collections import Counter
 from string import ascii_uppercase
@@ -15,15 +13,13 @@ from pydantic import SecretStr
 
 from shadowlane.agents.protocol import MAX_ANSWER_BYTES, ErrorKind, Failure, Questions, Replies, quote
 from shadowlane.agents.slots import Slots
-from shadowlane.config.model import LanguageModel
+from shadowlane.config.model import PLACEHOLDER, LanguageModel
 from shadowlane.config.scenario import Scenario
 from shadowlane.evaluation.options import Options
 from shadowlane.intake.mapping import as_label
 from shadowlane.intake.paths import ABSENT, Event, lookup, value_at
 from shadowlane.transport.http import Endpoint, HttpError
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
-_MENU = "\n\n{{options}}\n\nAnswer with the letter alone."
 _DAY = 86_400
 _LONGEST_PAUSE = 60.0
 
@@ -35,9 +31,7 @@ class ModelAgent:
         url = model.url.unicode_string().partition("?")
         address = url[0].rstrip("/").removesuffix("/chat/completions") + "/chat/completions" + url[1] + url[2]
         self._endpoint = Endpoint(address, scenario.agent.headers | key, shadow=True)
-        self._prompt = model.prompt + _MENU * ("options" not in _PLACEHOLDER.findall(model.prompt))
-        digest = hashlib.sha256(orjson.dumps([model.system, self._prompt])).hexdigest()[:12]
-        self._version = f"{model.model[:200]}@{digest}"
+        self._prompt, self._version = model.whole_prompt, model.version
         self._spent, self._day_ends = 0, 0.0
         self._resumes, self._refusals = 0.0, 0
 
@@ -60,11 +54,11 @@ class ModelAgent:
         labelled = dict(zip(ascii_uppercase, choices, strict=False))
         menu = "\n".join(f"{label}. {_text(option)}" for label, option in zip(labelled, described, strict=True))
         special = {"event": event, "options": menu}
-        values = {name: special.get(name, _field(event, name)) for name in _PLACEHOLDER.findall(self._prompt)}
+        values = {name: special.get(name, _field(event, name)) for name in PLACEHOLDER.findall(self._prompt)}
         if absent := next((name for name, value in values.items() if value is ABSENT), None):
             remedy = f"correct it, or write {{{{{absent}?}}}} if it is optional"
             return Failure(ErrorKind.MALFORMED, f"the prompt names {absent}, which the event lacks; {remedy}")
-        prompt = _PLACEHOLDER.sub(lambda name: _text(values[name[1]]), self._prompt)
+        prompt = PLACEHOLDER.sub(lambda name: _text(values[name[1]]), self._prompt)
         reply = await self._complete(prompt)
         return reply if isinstance(reply, Failure) else self._answer(reply, labelled)
 

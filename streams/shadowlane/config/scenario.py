@@ -113,6 +113,11 @@ class AgentConfig(Section):
         return (self.batch_size or (2000 if self.columns else 100)) if self.columns or self.batch_url else 1
 
     @property
+    def known_version(self) -> str:
+        """The version of an answer that states none. A language model's follows from its settings."""
+        return self.openai.version if self.openai else self.version
+
+    @property
     def address(self) -> HttpUrl | None:
         return self.url or self.batch_url or (self.openai.url if self.openai else None)
 

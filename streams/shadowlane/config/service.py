@@ -137,6 +137,11 @@ class Config(Section):
     def folder(self) -> Path:
         return self._document.path.resolve().parent
 
+    @property
+    def masks(self) -> bool:
+        """Whether any scenario has a `mask`. A file is read once for all of them."""
+        return any(scenario.mask for scenario in self.scenarios.values())
+
     def where(self, *keys: str) -> str:
         return self._document.where(keys)
 

@@ -53,7 +53,7 @@ class Evaluator:
         self.contracts: Contracts | None = None
         """Those that the next batch is held to."""
         self._stored: str | None = None
-        self._last_version = scenario.agent.version
+        self._last_version = scenario.agent.known_version
 
     def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
         """A single event that the caller has mapped already need not be mapped again."""
@@ -202,7 +202,7 @@ class Evaluator:
 
     def _versions(self, answers: Answers, masking: Masking) -> list[str]:
         """Of each answer. A call that failed and stated none is put down to the version that answered before it."""
-        default, rows = self._scenario.agent.version, len(answers.choices)
+        default, rows = self._scenario.agent.known_version, len(answers.choices)
         if not answers.versions and self._last_version == default:
             return [default] * rows
         stated = masking.texts([as_label(version) or "" for version in answers.versions]) or [""] * rows

@@ -43,7 +43,7 @@ class Mask:
         self._containers = {without_indices(path).rpartition(".")[2] for path in scenario.mask}
         self._recent = RecentValues()
         self._shares_calls = bool(scenario.agent.columns or scenario.agent.batch_url)
-        self._configured_version = scenario.agent.version
+        self._configured_version = scenario.agent.known_version
         self._public_versions: LRUCache[str, bool] = LRUCache(1000)
 
     def new_batch(self) -> Callable[[Event, bytes], Secrets]:

@@ -158,7 +158,7 @@ class Router:
         self._running.now = self._clock()
         if self.first_version is not None:
             self._expected = [self._modes_of(version) for version in self._running.names()]
-        elif configured := self._scenario.agent.version:
+        elif configured := self._scenario.agent.known_version:
             self._expected = [self._unclaimed, self._modes_of(configured)]
         else:
             self._expected = [self._unclaimed, *self._versions.values()]
