@@ -23,6 +23,7 @@ SUITES = (
     "console",
     "cases",
     "detection",
+    "harm",
     "decide",
     "soak",
 )
