@@ -14,6 +14,7 @@ _MEANINGS = {
     401: "No token, or a wrong one",
     403: "The token's role, the origin or the host is not allowed",
     404: "No such scenario, run, order or alert",
+    408: "The body did not arrive in time",
     409: "Refused as things stand",
     413: "The body is too large",
     415: "The body is compressed",

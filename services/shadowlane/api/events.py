@@ -6,18 +6,17 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
 from pydantic import BaseModel, JsonValue
-from starlette.requests import ClientDisconnect
 
 from shadowlane.api.access import Access
+from shadowlane.api.bodies import read_body
 from shadowlane.api.errors import Refusal, refusals
 from shadowlane.config.rollout import Mode
 from shadowlane.config.service import Config
-from shadowlane.intake.batch import MAX_EVENT_BYTES, Rejection
+from shadowlane.intake.batch import Rejection
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import wait_for
 
-MAX_BODY_BYTES = 64 << 20
 _LISTED_REJECTIONS = 20
 _ONE_EVENT = {"requestBody": {"required": True, "content": {"application/json": {"schema": {"type": "object"}}}}}
 _JSON_LINES = {"requestBody": {"content": {"application/x-ndjson": {"schema": {"type": "string"}}}}}
@@ -54,7 +53,7 @@ def no_such_scenario(names: Iterable[str]) -> HTTPException:
 
 
 def events_router(config: Config, access: Access, health: Health, mirrors: Mapping[str, RequestMirror]) -> APIRouter:
-    router = APIRouter(responses=refusals(413, 415))
+    router = APIRouter(responses=refusals(408, 413, 415))
 
     def mirror_of(scenario: str, request: Request) -> RequestMirror:
         access.require("caller", request)
@@ -71,7 +70,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
     @router.post("/v1/decide/{scenario}", openapi_extra=_ONE_EVENT, response_model=Execution)
     async def decide(scenario: str, request: Request) -> Response:
         """Takes an event with production's decision, and says what to execute."""
-        mirror, body = mirror_of(scenario, request), await read_body(request, MAX_EVENT_BYTES)
+        mirror, body = mirror_of(scenario, request), await read_body(request)
         if health.stopping.is_set():
             raise HTTPException(503, "stopping", {"Retry-After": "1"})
         result = await mirror.decide(body.removeprefix(codecs.BOM_UTF8), request.headers.get("traceparent"))
@@ -84,7 +83,7 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
         scenario: str, request: Request, response: Response, traceparent: Annotated[str | None, Header()] = None
     ) -> Receipt:
         """Mirrors JSON Lines, and answers once they are durable. A bad line costs only itself."""
-        mirror, body = mirror_of(scenario, request), await read_body(request, MAX_BODY_BYTES)
+        mirror, body = mirror_of(scenario, request), await read_body(request)
         if not (health.started.is_set() or await wait_for(health.started, 30)) or health.stopping.is_set():
             raise HTTPException(503, "; ".join(health.unready()), {"Retry-After": "1"})
         receipt = Receipt()
@@ -102,20 +101,3 @@ def events_router(config: Config, access: Access, health: Health, mirrors: Mappi
         return receipt
 
     return router
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    too_large = HTTPException(413, f"the body is over the limit of {limit >> 20} MiB")
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise HTTPException(415, "send the body uncompressed")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > limit:
-                raise too_large
-    except ClientDisconnect:
-        raise HTTPException(400, "the body was cut short") from None
-    return bytes(body)

@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
 from shadowlane.api.access import Access
+from shadowlane.api.bodies import read_body
 from shadowlane.api.errors import Refusal, refusals
-from shadowlane.api.events import MAX_BODY_BYTES, read_body
 from shadowlane.api.library import Library
 from shadowlane.insight import candidates, context, outcomes, reviews, scenarios
 from shadowlane.insight.desk import Desk, Question
@@ -31,7 +31,7 @@ _OUTCOMES = {"requestBody": {"required": True, "content": _RECORDS}}
 _OUTCOME_ANSWERS: dict[int | str, dict[str, Any]] = {
     200: {"model": OutcomeReceipt},
     400: {"model": OutcomeReceipt | Refusal},
-    **refusals(413, 415),
+    **refusals(408, 413, 415),
 }
 
 
@@ -136,7 +136,7 @@ def insights_router(access: Access, views: Views) -> APIRouter:
     )
     async def add_outcomes(request: Request, response: Response) -> Row:
         """Takes one outcome record, a list of them, or JSON Lines. A bad record costs only itself."""
-        body, days = await read_body(request, MAX_BODY_BYTES), library.config.retention.cold
+        body, days = await read_body(request), library.config.retention.cold
         receipt = await library.consult(lambda desk: outcomes.take(desk.client, batches(read_json(body), ""), days))
         response.status_code = 400 if receipt["rejected"] == receipt["read"] else 200
         return receipt

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
+from shadowlane.api.bodies import with_body_limits
 from shadowlane.errors import ShadowlaneError
 from shadowlane.runtime.process import background
 
@@ -32,7 +33,12 @@ async def serving(app: ASGIApp, address: tuple[str, int]) -> AsyncIterator[None]
         raise ShadowlaneError(f"cannot listen on {host}:{port}: {error.strerror}; change `api.listen`") from None
     server = _Server(
         uvicorn.Config(
-            app, log_config=None, access_log=False, proxy_headers=False, lifespan="off", timeout_graceful_shutdown=5
+            with_body_limits(app),
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            lifespan="off",
+            timeout_graceful_shutdown=5,
         )
     )
 
