@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -49,6 +50,36 @@ def test_a_snapshot_from_any_point_gives_the_same_output_whatever_the_config_the
         taken(first := JoinLog("lane", join()), records[:cut])
         second = JoinLog("lane", join(within=60), first.snapshot())
         assert taken(second, records[second.start :]) == taken(first, records[cut:])
+
+
+def forwarded(pattern):
+    """A log with a tick for each `t`, an order for each `o` and a decision for each `d`. Nothing pairs."""
+    config, records = join(within=60), []
+    for offset, letter in enumerate(pattern):
+        if letter == "t":
+            header, value = (TICK, json.dumps({"t/0": pattern[:offset].count("o")}).encode()), tick(config, False)
+        else:
+            side = Side.ORDER if letter == "o" else Side.DECISION
+            header, value = Codec(config).encode(Arrival(side, str(offset), 1 + offset, b"{}", "t/0", offset, 1))
+        records.append(SimpleNamespace(topic="t", offset=offset, headers=[header], value=value, timestamp=1))
+    return records
+
+
+@given(st.text("tod", min_size=1, max_size=8))
+def test_the_orders_that_retention_removed_are_counted_once_whether_they_were_waiting_or_unread(middle):
+    records = forwarded(pattern := f"t{middle}t")
+    for read in range(1, len(records)):
+        taken(first := JoinLog("lane", join(60)), records[:read])
+        for removed in range(len(records)):
+            logs = [JoinLog("lane", join(60), first.snapshot())]
+            if removed >= read:
+                logs.append(JoinLog("lane", join(60), summary=first.summary()))
+            for log in logs:
+                taken(log, records[max(log.start, removed) :])
+                assert log.take_lost() == pattern[:removed].count("o")
+                assert log.summary()["waiting_orders"] == pattern[removed:].count("o")
+                taken(again := JoinLog("lane", join(60), log.snapshot()), records[max(again.start, removed) :])
+                assert again.take_lost() == 0
 
 
 def test_a_new_secret_needs_the_old_one_beside_it():

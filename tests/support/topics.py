@@ -6,9 +6,10 @@ import subprocess
 from contextlib import contextmanager
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
+from aiokafka.protocol.admin import DeleteGroupsRequest
 
-from tests.support.project import ROOT, as_lines, free_port
+from tests.support.project import ROOT, as_lines, eventually, free_port
 
 
 @contextmanager
@@ -40,9 +41,38 @@ def new_topic(kafka, partitions=3, name="orders"):
     return topic
 
 
-def committed(kafka, group):
+def topic_names(kafka):
+    return with_admin(kafka, lambda admin: admin.list_topics())
+
+
+def delete_topic(kafka, topic):
+    with_admin(kafka, lambda admin: admin.delete_topics([topic]))
+    eventually(lambda: topic in topic_names(kafka), False)
+
+
+def expire_offsets(kafka, group):
+    """Does what Kafka does to a group that has had no member for a week."""
+    request = DeleteGroupsRequest([f"{kafka['prefix']}.{group}"])
+    eventually(lambda: with_admin(kafka, lambda admin: admin._send_request(request)).results[0][1], 0)
+
+
+def end_offsets(kafka, topic):
+    async def main():
+        async with AIOKafkaConsumer(topic, bootstrap_servers=kafka["brokers"]) as consumer:
+            return await consumer.end_offsets(list(consumer.assignment()))
+
+    return asyncio.run(main())
+
+
+def expire_records(kafka, topic, before=None):
+    """Does what retention does: removes each partition's records before an offset, or else all of them."""
+    cuts = {partition: RecordsToDelete(before or end) for partition, end in end_offsets(kafka, topic).items()}
+    with_admin(kafka, lambda admin: admin.delete_records(cuts))
+
+
+def committed(kafka, group, topic=None):
     offsets = with_admin(kafka, lambda admin: admin.list_consumer_group_offsets(f"{kafka['prefix']}.{group}"))
-    return sum(max(each.offset, 0) for each in offsets.values())
+    return sum(max(each.offset, 0) for partition, each in offsets.items() if topic in (None, partition.topic))
 
 
 def produce(kafka, topic, events, headers=None, timestamp_ms=None, **options):
@@ -57,13 +87,13 @@ def produce(kafka, topic, events, headers=None, timestamp_ms=None, **options):
     asyncio.run(main())
 
 
-def rewind(kafka, topic, partitions=3):
+def rewind(kafka, topic, partitions=3, to=0):
     async def main():
         group = f"{kafka['prefix']}.mirror.dispatch"
         consumer = AIOKafkaConsumer(bootstrap_servers=kafka["brokers"], group_id=group, enable_auto_commit=False)
         async with consumer:
             consumer.assign([TopicPartition(topic, number) for number in range(partitions)])
-            await consumer.commit(dict.fromkeys(consumer.assignment(), 0))
+            await consumer.commit(dict.fromkeys(consumer.assignment(), to))
 
     asyncio.run(main())
 
@@ -79,10 +109,4 @@ def consume(kafka, topic, count):
 
 def everything(kafka, topic):
     """The value of each message now on the topic."""
-
-    async def main():
-        consumer = AIOKafkaConsumer(topic, bootstrap_servers=kafka["brokers"], auto_offset_reset="earliest")
-        async with consumer:
-            return sum((await consumer.end_offsets(list(consumer.assignment()))).values())
-
-    return [value for _, value in consume(kafka, topic, asyncio.run(main()))]
+    return [value for _, value in consume(kafka, topic, sum(end_offsets(kafka, topic).values()))]

@@ -17,6 +17,7 @@ from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, wait_for
+from shadowlane.transport.bookmarks import Bookmarks
 from shadowlane.transport.publisher import Publisher
 from shadowlane.transport.source import TopicSource
 from shadowlane.windows.monitor import MARK_SECONDS
@@ -35,31 +36,36 @@ async def mirror_topic(
     published: dict[TopicPartition, Any] = {}
 
     async def commit() -> None:
-        offsets = published.copy()
+        positions = published.copy()
         published.clear()
-        await source.commit(offsets)
+        await source.commit(positions)
 
-    def note(offsets: dict[TopicPartition, Any], _: object) -> None:
-        published.update(offsets)
+    def note(positions: dict[TopicPartition, Any], _: object) -> None:
+        published.update(positions)
+        health.beat(f"the mirror of {name}")
+
+    async def report(last: bool = False) -> None:
+        """Sends a mark behind the batches so far. Once that is published, they and their losses may be committed."""
+        progress = await source.progress(last)
+        lost.inc(progress.lost)
+        mark = link.mark(progress.lanes, progress.caught_up, progress.own)
+        sent = await pipeline.mark(replace(mark, lost=progress.lost, held=progress.held))
+        sent.add_done_callback(partial(note, progress.positions))
 
     async def read(stop: asyncio.Event) -> None:
         marked = 0.0
         health.beat(f"the mirror of {name}")
         while not stop.is_set():
-            batch, offsets = await source.read(pipeline.appetite, wait=MARK_SECONDS / 4)
-            if batch or offsets:
-                _, done = await pipeline.submit(batch)
-                done.add_done_callback(partial(note, offsets))
+            if batch := await source.read(pipeline.appetite, wait=MARK_SECONDS / 4):
+                await pipeline.submit(batch)
             if len(batch) < pipeline.appetite // 10:
                 await asyncio.sleep(_LINGER)  # a batch has a fixed cost, so let a trickle gather
             if time.monotonic() - marked >= MARK_SECONDS:
-                marked, progress = time.monotonic(), await source.progress()
-                lost.inc(progress.lost)
-                mark = replace(
-                    link.mark(progress.lanes, progress.caught_up, progress.own), lost=progress.lost, held=progress.held
-                )
-                (await pipeline.mark(mark)).add_done_callback(lambda _: health.beat(f"the mirror of {name}"))
+                marked = time.monotonic()
+                await report()
+            if published:
                 await commit()
+        await report(last=True)
 
     async def watch_lag(stop: asyncio.Event) -> None:
         """Apart from the reading, which stands still while the agent is busy."""
@@ -84,6 +90,5 @@ def _opened(
         from shadowlane.transport.joined import JoinedSource  # slow to import
 
         return JoinedSource.open(kafka, link.name, scenario, publisher)
-    return TopicSource.open(
-        kafka, f"mirror.{link.name}", [str(scenario.topic)], scenario.start == "latest", scenario.shed
-    )
+    bookmarks = Bookmarks(kafka, f"mirror.{link.name}", publisher)
+    return TopicSource.open(kafka, bookmarks, [str(scenario.topic)], scenario.start == "latest", scenario.shed)

@@ -6,34 +6,33 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from aiokafka import TopicPartition
-
 from shadowlane.config.kafka import Kafka
 from shadowlane.runtime.health import Health
+from shadowlane.runtime.losses import report_losses
 from shadowlane.runtime.process import background
 from shadowlane.sink.flush import flush
 from shadowlane.store.writer import Writer
-from shadowlane.transport.consumer import commit, new_consumer
+from shadowlane.transport.bookmarks import Bookmarks
+from shadowlane.transport.group import Member
 from shadowlane.transport.messages import ForeignMessageError, Message
-from shadowlane.transport.topics import Topic, started
+from shadowlane.transport.publisher import Publisher
+from shadowlane.transport.topics import Topic
 
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 2.0
 _LAST_SECONDS = 0.5
+_UNHURRIED = {"fetch_min_bytes": 1 << 20, "fetch_max_wait_ms": 200}
 
 
 @asynccontextmanager
 async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIterator[None]:
-    consumer = new_consumer(kafka, "sink", fetch_min_bytes=1 << 20, fetch_max_wait_ms=200)  # it is in no hurry
-    consumer.subscribe([topic.named(kafka) for topic in (Topic.DECISIONS, Topic.AUDITS, Topic.WINDOWS)])
+    topics = [topic.named(kafka) for topic in (Topic.DECISIONS, Topic.AUDITS, Topic.WINDOWS)]
 
     async def one_round(seconds: float) -> None:
-        offsets: dict[TopicPartition, int] = {}
         deadline = time.monotonic() + seconds
         while not writer.full and (left := deadline - time.monotonic()) > 0:
-            for partition, records in (await consumer.getmany(timeout_ms=left * 1000, max_records=20)).items():
-                offsets[partition] = records[-1].offset + 1
+            for partition, records in (await member.fetch(20, left)).items():
                 for record in records:
                     try:
                         message = Message.unpack(record.value)
@@ -41,8 +40,10 @@ async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIter
                         log.warning("%s holds messages that are not ours; they are ignored", partition.topic)
                     else:
                         writer.add(message.scenario, message.tables)
+        writer.add("", report_losses("sink", member.take_losses()))
+        positions = member.take_positions()
         await flush(writer)
-        await commit(consumer, offsets)
+        await member.commit(positions)
 
     async def work(stop: asyncio.Event) -> None:
         while not stop.is_set():
@@ -50,5 +51,9 @@ async def sink_topics(kafka: Kafka, writer: Writer, health: Health) -> AsyncIter
             await one_round(_FLUSH_SECONDS)
         await one_round(_LAST_SECONDS)  # for what the roles that stopped before us published last
 
-    async with started(consumer, kafka), background(work):
+    async with (
+        Publisher.open(kafka) as publisher,
+        Member.joined(kafka, Bookmarks(kafka, "sink", publisher), topics, **_UNHURRIED) as member,
+        background(work),
+    ):
         yield

@@ -6,7 +6,7 @@ monitor drops those that it has seen.
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +18,9 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from shadowlane.config.intake import Join
 from shadowlane.errors import UsageError
 from shadowlane.intake.batch import Cause, Fate, Rejection
-from shadowlane.joining.arrivals import Arrival
+from shadowlane.joining.arrivals import Arrival, Side
 from shadowlane.joining.joiner import Joiner
+from shadowlane.joining.missing import MissingOrders
 
 ARRIVAL, TICK, SNAPSHOT = "arrival", "tick", "snapshot"
 """The name of each record's one header."""
@@ -73,15 +74,35 @@ def tick(join: Join, behind: bool) -> bytes:
     return orjson.dumps([round(join.within * 1000), behind])
 
 
+def _as_steps(serials: Iterable[int]) -> Any:
+    """The differences between rising numbers compress much better than the numbers."""
+    return np.diff(list(serials), prepend=0).tolist()
+
+
+def _from_steps(steps: list[int]) -> set[int]:
+    return set(np.cumsum(steps, dtype=np.int64).tolist())
+
+
 class JoinLog:
-    def __init__(self, lane: str, join: Join, snapshot: bytes | None = None) -> None:
-        saved = orjson.loads(bytes(cramjam.zstd.decompress(snapshot))) if snapshot else {}
+    """Turns the records of one partition into joined events, and counts the orders that Kafka removed from it."""
+
+    def __init__(
+        self, lane: str, join: Join, snapshot: bytes | None = None, summary: Mapping[str, Any] | None = None
+    ) -> None:
+        """`summary` stands in for a snapshot that is gone. The orders that were waiting then are gone with it."""
+        saved = orjson.loads(bytes(cramjam.zstd.decompress(snapshot))) if snapshot else summary or {}
         self._lane, self._codec = lane, Codec(join)
         self.joiner = Joiner(saved.get("within", round(join.within * 1000)))
         self._done: int = saved.get("done", -1)
         self._seen: dict[str, list[int]] = saved.get("seen", {})
         """For each of production's partitions: the last offset that came through here, and the latest timestamp."""
-        self._waited = set(np.cumsum(saved.get("waiting", []), dtype=np.int64).tolist())
+        self._waited = _from_steps(saved.get("waiting", []))
+        self._unrestored = self._waited - _from_steps(saved.get("waiting_decisions", []))
+        """The waiting orders that the snapshot names, and that have not been read again yet."""
+        self._missing = MissingOrders(**saved.get("missing", {}))
+        self._lost: int = saved.get("waiting_orders", 0)
+        if not snapshot:
+            self._missing.after_gap()
         self._recalled_from: int = saved.get("recalled_from", 0)
         self.start = min([*self._waited, self._recalled_from])
         """Where to read from, to be as the snapshot was."""
@@ -95,36 +116,62 @@ class JoinLog:
 
     def snapshot(self) -> bytes | None:
         """None while an earlier one is still being restored."""
+        waiting = self.joiner.waiting
         state = {
             "done": self._done,
             "seen": self._seen,
             "within": self.joiner.within,
-            "waiting": np.diff(list(self.joiner.waiting), prepend=0).tolist(),
+            "waiting": _as_steps(waiting),
+            "waiting_decisions": _as_steps(serial for serial, (each, _) in waiting.items() if each.side != Side.ORDER),
             "recalled_from": next((serial for serial, _ in self.joiner.recalled.values()), self._done + 1),
+            "missing": self._missing.state(),
         }
         return None if self._restoring else bytes(cramjam.zstd.compress(orjson.dumps(state)))
 
+    def summary(self) -> dict[str, Any]:
+        """Returns the little that is needed to count the lost orders, should the snapshot itself be removed."""
+        orders = sum(each.side == Side.ORDER for each, _ in self.joiner.waiting.values())
+        return {"waiting_orders": orders, "seen": dict(self._seen), "missing": self._missing.state()}
+
+    def take_lost(self) -> int:
+        """Returns how many orders were found to be lost since the last call."""
+        lost, self._lost = self._lost, 0
+        return lost
+
     def take(self, record: Any) -> Iterator[Arrival]:
         self._clock += min(max(record.timestamp - self._logged, 0), _LONGEST_STEP_MS)
-        self._logged, kind = record.timestamp, record.headers[0][0] if record.headers else ""
+        self._logged, (kind, header) = record.timestamp, record.headers[0] if record.headers else ("", b"")
         serial, joiner, self._restoring = record.offset, self.joiner, record.offset < self._done
+        self._unrestored.discard(serial)
+        if self._unrestored and not self._restoring:
+            self._lost += len(self._unrestored)
+            self._unrestored.clear()
         if serial <= self._done:
             if serial in self._waited:
                 joiner.keep(serial, self._codec.decode(record), self._clock)
             if kind == ARRIVAL and serial >= self._recalled_from:
                 joiner.recall(serial, self._codec.decode(record), self._clock)
             return
+        if serial > self._done + 1:
+            self._missing.after_gap()
         self._done, self._waited = serial, set()
         if kind == TICK:
             joiner.within, behind = orjson.loads(record.value)
             self._behind_at = self._logged if behind else self._behind_at
+            self._lost += self._missing.compare(orjson.loads(header or b"{}"))
         found = list(joiner.expire(self._clock))
-        if kind == ARRIVAL and self._is_new(arrival := self._codec.decode(record)):
-            found += joiner.add(serial, arrival, self._clock)
-        elif kind == ARRIVAL:  # as a restore will, which cannot tell it from a new one
-            joiner.recall(serial, arrival, self._clock)
+        if kind == ARRIVAL:
+            found += self._arrive(serial, self._codec.decode(record))
         for n, each in enumerate(found):
             yield replace(each, source=self._lane, offset=serial * _PER_RECORD + n)
+
+    def _arrive(self, serial: int, arrival: Arrival) -> Iterator[Arrival]:
+        if arrival.side == Side.ORDER:
+            self._missing.count(arrival.source)
+        if self._is_new(arrival):
+            yield from self.joiner.add(serial, arrival, self._clock)
+        else:  # as a restore will, which cannot tell it from a new one
+            self.joiner.recall(serial, arrival, self._clock)
 
     def _is_new(self, arrival: Arrival) -> bool:
         """A forwarder that crashed sends some records again. A passed offset that is newer than all is a new topic."""

@@ -1,8 +1,9 @@
-"""One member of a consumer group: its partitions, how far behind it is, and what retention took from it."""
+"""One member of a consumer group: its partitions, where it resumes, how far behind it is, and what it has lost."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,135 +12,268 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import (
     CommitFailedError,
     IllegalStateError,
-    KafkaError,
     NoOffsetForPartitionError,
     OffsetOutOfRangeError,
 )
 
 from shadowlane.config.kafka import Kafka
-from shadowlane.transport.consumer import commit, new_consumer
+from shadowlane.errors import ShadowlaneError, UnavailableError
+from shadowlane.transport.bookmarks import Bookmark, Bookmarks
+from shadowlane.transport.consumer import COMMIT_SECONDS, commit, new_consumer
+from shadowlane.transport.losses import Loss
 from shadowlane.transport.patience import patiently
-from shadowlane.transport.topics import kafka_errors, started
+from shadowlane.transport.positions import Positions, lane_of
+from shadowlane.transport.topic_ids import NO_ID, TopicIdClient, same_topic
+from shadowlane.transport.topics import answering, connection, kafka_errors, started
 
 log = logging.getLogger(__name__)
 
-_ASKING_SECONDS = 2.0
+_ASKING_SECONDS = 5.0
+_RESUMING_SECONDS = 15.0
+_IDLE_CHECK_SECONDS = 5.0
 REASSIGNED = (IllegalStateError, AssertionError)
 """A rebalance may take a partition away between any two calls."""
 
 
-def lane_of(partition: TopicPartition) -> str:
-    return f"{partition.topic}/{partition.partition}"
-
-
 @dataclass(slots=True)
 class Progress:
+    """What a source reports about everything that it has handed out so far."""
+
     lanes: list[str]
     """All of the group's."""
     caught_up: list[str]
     own: list[str]
-    lost: int
-    """Offsets that retention removed unread, since the last report."""
+    lost: int = 0
+    """Events that were removed unread, since the last report."""
     held: dict[str, int] = field(default_factory=dict)
     """For a lane of a join, the event time of what is still waiting."""
+    positions: dict[TopicPartition, Any] = field(default_factory=dict)
+    """What to commit, once this report and the events before it are published."""
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, consumer: Any, topics: Sequence[str]) -> None:
+    """Reads its share of a group's partitions. It resumes from the group's offset, or else from our bookmark."""
+
+    def __init__(
+        self, kafka: Kafka, consumer: Any, topics: Sequence[str], bookmarks: Bookmarks, id_client: TopicIdClient
+    ) -> None:
         self._kafka, self.consumer, self._topics = kafka, consumer, topics
-        self._placed, self._lost = asyncio.Event(), 0
-        self._ends: dict[TopicPartition, int] = {}
+        self._bookmarks, self._id_client = bookmarks, id_client
+        self._positions = Positions()
+        self._joined = asyncio.Event()
+        self._ready: set[TopicPartition] | None = None
+        """Our partitions, once each is at the right offset. None after a rebalance or the deletion of a topic."""
+        self._rebalances = 0
+        self._vanished: set[TopicPartition] = set()
+        """Partitions that a replaced topic had and the new one lacks. The owner of partition 0 accounts for them."""
+        self._resumed: dict[TopicPartition, Mapping[str, Any]] = {}
+        self._unsaved: dict[TopicPartition, Bookmark] = {}
+        self._checked_at = time.monotonic()
         self.fetched = 0
-        self.on_assigned: Callable[[], None] = lambda: None
 
     @classmethod
     @asynccontextmanager
     async def joined(
-        cls, kafka: Kafka, group: str, partitions: Sequence[TopicPartition], from_end: bool
+        cls, kafka: Kafka, bookmarks: Bookmarks, topics: Sequence[str], **options: int
     ) -> AsyncIterator["Member"]:
-        consumer, topics = new_consumer(kafka, group, reset="none"), sorted({each.topic for each in partitions})
-        for topic in topics if from_end else ():
-            await patiently(_start_at_the_end, kafka, group, [each for each in partitions if each.topic == topic])
-        member = cls(kafka, consumer, topics)
-        consumer.subscribe(topics, listener=member)
-        async with started(consumer, kafka):
-            await member._placed.wait()
-            yield member
+        """`kafka` is the cluster that has the topics."""
+        async with started(TopicIdClient(**connection(kafka)), kafka) as id_client:
+            consumer = new_consumer(kafka, bookmarks.group, reset="none", **options)
+            member = cls(kafka, consumer, topics, bookmarks, id_client)
+            consumer.subscribe(topics, listener=member)
+            async with started(consumer, kafka):
+                await member._joined.wait()
+                await patiently(member._resume)
+                yield member
 
     async def fetch(self, limit: int, wait: float) -> dict[TopicPartition, list[Any]]:
-        with kafka_errors(self._kafka):
-            try:
-                fetched: dict[Any, Any] = await self.consumer.getmany(timeout_ms=int(wait * 1000), max_records=limit)
-            except NoOffsetForPartitionError as error:
-                await self._restart({error.args[0]: None})
-            except OffsetOutOfRangeError as error:
-                await self._restart(error.args[0])
-            else:
-                self.fetched += len(fetched)
-                return fetched
-        return {}
+        try:
+            if self._ready is None:
+                await self._resume()
+            return await self._fetch(limit, wait)
+        except UnavailableError as error:
+            log.warning("%s; waiting", error)
+            await asyncio.sleep(wait)
+            return {}
 
-    async def commit(self, offsets: Mapping[TopicPartition, int]) -> None:
-        await commit(self.consumer, offsets)
+    def take_resumed(self) -> dict[TopicPartition, Mapping[str, Any]]:
+        """Returns the partitions that have gone back to a saved place since the last call, with its note."""
+        resumed, self._resumed = self._resumed, {}
+        return resumed
+
+    def take_losses(self) -> list[Loss]:
+        losses, self._positions.losses = self._positions.losses, []
+        return losses
+
+    def take_positions(self) -> dict[TopicPartition, Bookmark]:
+        """Returns the positions that have changed. Commit them only when the records and losses so far are safe."""
+        return self._positions.take_changed(self._ready | self._vanished if self._ready else ())
+
+    def topic_id(self, partition: TopicPartition) -> str:
+        return self._positions[partition].topic_id
+
+    async def commit(self, positions: Mapping[TopicPartition, Bookmark]) -> None:
+        """Commits the group's offsets and then saves the bookmarks. If that fails, the next call tries again."""
+        ready = self._ready or set()
+        self._unsaved = {
+            partition: bookmark
+            for partition, bookmark in {**self._unsaved, **positions}.items()
+            if partition in ready | self._vanished and same_topic(bookmark.topic_id, self.topic_id(partition))
+        }
+        offsets = {partition: bookmark.offset for partition, bookmark in self._unsaved.items() if partition in ready}
+        # In this order, a bookmark names a new topic only when the group's offset is no longer that of the old one.
+        if self._unsaved and await commit(self.consumer, offsets):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(COMMIT_SECONDS):
+                    await self._bookmarks.save(self._unsaved)
+                self._unsaved = {}
 
     async def behind(self) -> dict[TopicPartition, int | None]:
         """For each of our partitions, the offsets still to read; None while that is unknown."""
         found: dict[TopicPartition, int | None] = dict.fromkeys(self.consumer.assignment())
-        for partition in found:
+        for partition in self._ready or ():
             with suppress(*REASSIGNED, TimeoutError):
-                heard = self.consumer.last_stable_offset(partition), self._ends.get(partition)
-                if ends := [end for end in heard if end is not None]:
-                    async with asyncio.timeout(0):  # it would wait for a position that it does not have yet
-                        found[partition] = max(max(ends) - await self.consumer.position(partition), 0)
+                fetched_end, known_end = self.consumer.last_stable_offset(partition), self._positions[partition].end
+                async with asyncio.timeout(0):  # it would wait for a position that it does not have yet
+                    position = await self.consumer.position(partition)
+                if fetched_end is not None or known_end > position:
+                    found[partition] = max(max(fetched_end or 0, known_end) - position, 0)
         return found
 
     async def lag(self) -> int:
-        """By the broker's word: a consumer that is held back, or stuck, hears nothing new from its fetches."""
-        with suppress(KafkaError, TimeoutError):
-            async with asyncio.timeout(_ASKING_SECONDS):
-                self._ends = await self.consumer.end_offsets(list(self.consumer.assignment()))
+        """Asks the broker for its end offsets, because those of a consumer that is paused or stuck are stale."""
+        with suppress(ShadowlaneError):
+            async with answering(self._kafka, _ASKING_SECONDS):
+                ready = self._ready
+                await self._check_topics(ready, await self.consumer.end_offsets(list(ready or ())))
         return sum(filter(None, (await self.behind()).values()))
 
     async def progress(self) -> Progress:
-        behind, (lost, self._lost) = await self.behind(), (self._lost, 0)
+        behind = await self.behind()
         lanes = [
             lane_of(TopicPartition(topic, number))
             for topic in self._topics
             for number in self.consumer.partitions_for_topic(topic) or ()
         ]
-        return Progress(
-            lanes, [lane_of(each) for each, left in behind.items() if left == 0], list(map(lane_of, behind)), lost
-        )
+        caught_up = [lane_of(partition) for partition, left in behind.items() if left == 0]
+        return Progress(lanes, caught_up, list(map(lane_of, behind)))
 
     def on_partitions_revoked(self, revoked: Sequence[TopicPartition]) -> None:
         """Work in flight is still published. The next owner may repeat it, and the monitor drops the repeat."""
 
     def on_partitions_assigned(self, assigned: Sequence[TopicPartition]) -> None:
-        self.on_assigned()
-        self._placed.set()
+        self._ready = None
+        self._rebalances += 1
+        self._joined.set()
 
-    async def _restart(self, positions: Mapping[TopicPartition, int | None]) -> None:
-        """From the oldest that is there. Where there was no position, the partition is new."""
+    async def _fetch(self, limit: int, wait: float) -> dict[TopicPartition, list[Any]]:
+        ready = self._ready
+        with kafka_errors(self._kafka):
+            try:
+                fetched: dict[Any, Any] = await self.consumer.getmany(timeout_ms=int(wait * 1000), max_records=limit)
+            except NoOffsetForPartitionError:  # a rebalance has brought a partition, and the next fetch resumes it
+                return {}
+            except OffsetOutOfRangeError as error:
+                await self._go_to_oldest(ready, error.args[0])
+                return {}
+        if ready is None or self._changed_since(ready):
+            return {}
+        if not fetched and time.monotonic() - self._checked_at < _IDLE_CHECK_SECONDS:
+            return {}
+        # A fetch names its topic only by name, so the records may come from the middle of a new one.
+        try:
+            ends = {partition: self.consumer.last_stable_offset(partition) or 0 for partition in ready}
+            async with answering(self._kafka, _ASKING_SECONDS):
+                if not await self._check_topics(ready, ends):
+                    return {}
+        except UnavailableError:
+            for partition, records in fetched.items():
+                with suppress(*REASSIGNED):
+                    self.consumer.seek(partition, records[0].offset)
+            raise
+        for partition, records in fetched.items():
+            self._positions.read_until(partition, records[-1].offset + 1)
+        self.fetched += len(fetched)
+        return fetched
 
-        async def ask() -> Any:
-            with kafka_errors(self._kafka):
-                return await self.consumer.beginning_offsets(list(positions))
+    def _changed_since(self, ready: set[TopicPartition]) -> bool:
+        """The consumer takes on a new assignment a moment before it tells us."""
+        return ready is not self._ready or ready != self.consumer.assignment()
 
-        firsts = await patiently(ask)
-        for partition, first in firsts.items():
-            with suppress(*REASSIGNED):
-                self.consumer.seek(partition, first)
-                if (position := positions[partition]) is not None and position < first:
-                    self._lost += first - position
-                    log.error("retention removed events of %s before they were read", lane_of(partition))
+    async def _check_topics(self, ready: set[TopicPartition] | None, ends: Mapping[TopicPartition, int]) -> bool:
+        """Returns whether we still read the same partitions of the same topics. If so, it notes where they end."""
+        self._checked_at = time.monotonic()
+        ids = await self._id_client.topic_ids(self._topics)
+        if ready is None or self._changed_since(ready):
+            return False
+        if not all(each.topic in ids and same_topic(ids[each.topic], self.topic_id(each)) for each in ready):
+            self._ready = None
+            return False
+        for partition, end in ends.items():
+            self._positions.ends_at(partition, end)
+        return True
+
+    async def _go_to_oldest(self, ready: set[TopicPartition] | None, missing: Mapping[TopicPartition, int]) -> None:
+        async with answering(self._kafka, _ASKING_SECONDS):
+            firsts = await self.consumer.beginning_offsets(list(missing))
+            if await self._check_topics(ready, {}):
+                for partition, first in firsts.items():
+                    self.consumer.seek(partition, first)
+                    self._positions.out_of_range(partition, missing[partition], first)
+
+    async def _resume(self) -> None:
+        """Puts each of our partitions at the offset to read from."""
+        rebalances, assigned = self._rebalances, set(self.consumer.assignment())
+        async with answering(self._kafka, _RESUMING_SECONDS):
+            ids = await self._id_client.topic_ids(self._topics)
+            if deleted := {partition.topic for partition in assigned} - ids.keys():
+                raise UnavailableError(f"Kafka has no topic {min(deleted)!r} any more")
+            saved = await self._bookmarks.load()
+            offsets = {partition: bookmark.offset for partition, bookmark in saved.items()}
+            # The group's offset comes first, so that an operator can still move it with Kafka's own tools.
+            offsets |= await _committed(self.consumer, list(assigned))
+            offsets |= await self.consumer.beginning_offsets(list(assigned - offsets.keys()))
+        if rebalances != self._rebalances or assigned != self.consumer.assignment():
+            return
+        self._vanished = {
+            partition
+            for partition, bookmark in saved.items()
+            if TopicPartition(partition.topic, 0) in assigned
+            and partition.partition not in (self.consumer.partitions_for_topic(partition.topic) or ())
+            and not same_topic(bookmark.topic_id, ids[partition.topic])
+        }
+        for partition in assigned | self._vanished:
+            offset = self._positions.resume(partition, ids[partition.topic], saved.get(partition), offsets[partition])
+            if partition in assigned:
+                self.consumer.seek(partition, offset)
+                self._resumed[partition] = saved[partition].note if partition in saved else {}
+        self._ready, self._unsaved = assigned, {}
 
 
-async def _start_at_the_end(kafka: Kafka, group: str, partitions: Sequence[TopicPartition]) -> None:
-    """Once, and for every partition, whichever member will get it."""
-    async with started(new_consumer(kafka, group), kafka) as consumer:
+async def skip_history(kafka: Kafka, bookmarks: Bookmarks, partitions: Sequence[TopicPartition]) -> None:
+    """Moves a group to the end of a topic, but only if it has never read a topic of that name.
+
+    It does so for every partition, whichever member will get it.
+    """
+    topic = partitions[0].topic
+    if any(partition.topic == topic for partition in await bookmarks.load()):
+        return
+    async with (
+        started(new_consumer(kafka, bookmarks.group), kafka) as consumer,
+        started(TopicIdClient(**connection(kafka)), kafka) as id_client,
+    ):
         with kafka_errors(kafka):
             consumer.assign(partitions)
-            if all(offset is None for offset in await asyncio.gather(*map(consumer.committed, partitions))):
-                # Any other failure must be retried: with no offset, the group would read the topic's whole history.
-                with suppress(CommitFailedError):  # another member has joined meanwhile, and did this first
-                    await consumer.commit(await consumer.end_offsets(list(partitions)))
+            if await _committed(consumer, partitions):
+                return
+            topic_id = (await id_client.topic_ids([topic])).get(topic, NO_ID)
+            ends = await consumer.end_offsets(list(partitions))
+            # Any other failure must be retried: with no offset, the group would read the topic's whole history.
+            with suppress(CommitFailedError):  # the group has a member already, which commits for itself
+                await consumer.commit(ends)
+    await bookmarks.save({partition: Bookmark(topic_id, end) for partition, end in ends.items()})
+
+
+async def _committed(consumer: Any, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+    offsets = await asyncio.gather(*map(consumer.committed, partitions))
+    return {partition: offset for partition, offset in zip(partitions, offsets, strict=True) if offset is not None}

@@ -5,11 +5,12 @@ partition. That is then read like any other source.
 """
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -19,18 +20,21 @@ from shadowlane.config.intake import Join
 from shadowlane.config.kafka import Kafka
 from shadowlane.config.scenario import Scenario
 from shadowlane.intake.batch import Batch, Fate
-from shadowlane.joining.arrivals import Arrival, Side, Sorter
+from shadowlane.joining.arrivals import Arrival, Side
 from shadowlane.joining.joiner import as_batch
-from shadowlane.joining.log import SNAPSHOT, TICK, Codec, JoinLog, tick
-from shadowlane.transport.group import REASSIGNED, Member, Progress, lane_of
+from shadowlane.joining.log import SNAPSHOT, JoinLog
+from shadowlane.transport.bookmarks import Bookmark, Bookmarks
+from shadowlane.transport.forwarder import Forwarder
+from shadowlane.transport.group import Member, Progress
 from shadowlane.transport.patience import patiently
+from shadowlane.transport.positions import lane_of
 from shadowlane.transport.publisher import Publisher
 from shadowlane.transport.source import TopicSource, require_topic
 from shadowlane.transport.topics import create_topics
 
-_TICK_SECONDS = 1.0
+logger = logging.getLogger(__name__)
+
 _SNAPSHOT_SECONDS = 5.0
-_FORWARDED = 2000
 _LONGEST_OUTAGE = 7 * 86_400
 _SETTINGS = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": str(2 << 20)}
 
@@ -40,15 +44,26 @@ def join_topic(kafka: Kafka, scenario: str) -> str:
     return f"{kafka.prefix}.join.{scenario if plain else format(digest(scenario.encode()), 'x')}"
 
 
+@dataclass(frozen=True, slots=True)
+class _Snapshot:
+    """The state of one partition's join, still to be written to that partition."""
+
+    topic_id: str
+    state: bytes
+    summary: Mapping[str, Any]
+
+
 class JoinedSource:
+    """Reads our join topic as batches of joined events, while a forwarder fills it."""
+
     def __init__(
-        self, scenario: Scenario, join: Join, upstream: TopicSource, member: Member, publisher: Publisher
+        self, scenario: Scenario, join: Join, forwarder: Forwarder, member: Member, publisher: Publisher
     ) -> None:
-        self._scenario, self._join, self._upstream = scenario, join, upstream
+        self._scenario, self._join, self._forwarder = scenario, join, forwarder
         self._member, self._publisher = member, publisher
         self._logs: dict[TopicPartition, JoinLog] = {}
+        self._summaries: dict[TopicPartition, Mapping[str, Any]] = {}
         self._saved_at = time.monotonic()
-        member.on_assigned = self._logs.clear  # it goes back to its commits
 
     @classmethod
     @asynccontextmanager
@@ -61,44 +76,73 @@ class JoinedSource:
         await patiently(create_topics, kafka, {join_topic(kafka, name): (kafka.partitions, settings)})
         partitions = await patiently(require_topic, kafka, join_topic(kafka, name))
         topics = sorted({scenario.topic, scenario.join.topic or scenario.topic})
+        mirrored, joined = (Bookmarks(kafka, f"{role}.{name}", publisher) for role in ("mirror", "join"))
         async with (
-            TopicSource.open(kafka, f"mirror.{name}", topics, scenario.start == "latest", shed=None) as upstream,
-            Member.joined(kafka, f"join.{name}", partitions, from_end=False) as member,
+            TopicSource.open(kafka, mirrored, topics, scenario.start == "latest", shed=None) as upstream,
+            Member.joined(kafka, joined, [join_topic(kafka, name)]) as member,
+            asyncio.TaskGroup() as group,
         ):
-            source = cls(scenario, scenario.join, upstream, member, publisher)
-            async with asyncio.TaskGroup() as group:
-                forwarding = group.create_task(source._forward(partitions))
-                yield source
-                forwarding.cancel()
+            forwarder = Forwarder(scenario, scenario.join, upstream, publisher, partitions)
+            forwarding = group.create_task(forwarder.run())
+            yield cls(scenario, scenario.join, forwarder, member, publisher)
+            forwarding.cancel()
 
-    async def read(self, limit: int, wait: float) -> tuple[Batch, dict[TopicPartition, Any]]:
-        """What is committed is a snapshot of who is waiting."""
+    async def read(self, limit: int, wait: float) -> Batch:
+        fetched = await self._member.fetch(limit, wait)
+        for partition, summary in self._member.take_resumed().items():
+            self._logs.pop(partition, None)
+            self._summaries[partition] = summary
+        ours = self._member.consumer.assignment()
+        self._logs = {partition: log for partition, log in self._logs.items() if partition in ours}
         found: list[Arrival] = []
-        for partition, records in (await self._member.fetch(limit, wait)).items():
+        for partition, records in fetched.items():
             if log := self._logs.get(partition) or self._begin(partition, records[0]):
                 found += (self._unless_old(each, record.timestamp) for record in records for each in log.take(record))
-        snapshots = {}
-        if time.monotonic() - self._saved_at > _SNAPSHOT_SECONDS:
-            self._saved_at = time.monotonic()
-            snapshots = {partition: saved for partition, log in self._logs.items() if (saved := log.snapshot())}
-        return as_batch(found, live=True), snapshots
+        return as_batch(found, live=True)
 
-    async def commit(self, offsets: Mapping[TopicPartition, Any]) -> None:
-        """The group's offset is that of the snapshot's own record."""
-        places = await self._publisher.send_to(
-            [(partition, (SNAPSHOT, b""), saved) for partition, saved in offsets.items()]
+    async def commit(self, positions: Mapping[TopicPartition, _Snapshot | Bookmark]) -> None:
+        """On the join topic, the group's offset is that of the snapshot's own record."""
+        snapshots = {
+            partition: each
+            for partition, each in positions.items()
+            if isinstance(each, _Snapshot) and each.topic_id == self._member.topic_id(partition)
+        }
+        offsets = await self._publisher.send_to(
+            [(partition, (SNAPSHOT, b""), snapshot.state) for partition, snapshot in snapshots.items()]
         )
-        await self._member.commit(dict(zip(offsets, places, strict=True)))
+        bookmarks = {
+            partition: Bookmark(snapshot.topic_id, offset, note=snapshot.summary)
+            for (partition, snapshot), offset in zip(snapshots.items(), offsets, strict=True)
+        }
+        await self._member.commit(bookmarks)
+        await self._forwarder.upstream.commit(
+            {partition: each for partition, each in positions.items() if isinstance(each, Bookmark)}
+        )
 
-    async def progress(self) -> Progress:
+    async def progress(self, last: bool = False) -> Progress:
+        """Takes a snapshot of who is waiting every few seconds, and for the last report before a stop."""
         progress, logs = await self._member.progress(), {lane_of(each): log for each, log in self._logs.items()}
         progress.caught_up = [lane for lane in progress.caught_up if lane in logs and logs[lane].fed]
         progress.held = {lane: at for lane, log in logs.items() if (at := log.joiner.earliest())}
-        progress.lost += (await self._upstream.progress()).lost
+        progress.lost, progress.positions = self._forwarder.take_progress()
+        for loss in self._member.take_losses():  # most of its records are ticks, so the logs count the orders instead
+            logger.info("%s", loss)
+        if last or time.monotonic() - self._saved_at > _SNAPSHOT_SECONDS:
+            self._saved_at = time.monotonic()
+            self._add_snapshots(progress)
         return progress
 
     def members(self) -> list[Member]:
-        return [self._member, self._upstream.member]
+        return [self._member, self._forwarder.upstream.member]
+
+    def _add_snapshots(self, progress: Progress) -> None:
+        """Lost orders are reported together with the snapshot that no longer has them, so that they count once."""
+        for partition, log in self._logs.items():
+            if state := log.snapshot():
+                progress.positions[partition] = _Snapshot(self._member.topic_id(partition), state, log.summary())
+                if lost := log.take_lost():
+                    logger.error("%d orders were removed from %s before they were joined", lost, lane_of(partition))
+                    progress.lost += lost
 
     def _unless_old(self, arrival: Arrival, released: int) -> Arrival:
         """An order's age leaves out its wait for production's decision."""
@@ -109,50 +153,9 @@ class JoinedSource:
 
     def _begin(self, partition: TopicPartition, first: Any) -> JoinLog | None:
         """None when what was fetched with the first record is to be fetched again, from further back."""
-        restores = bool(first.headers) and first.headers[0][0] == SNAPSHOT
-        log = self._logs[partition] = JoinLog(lane_of(partition), self._join, first.value if restores else None)
-        if restores:
-            self._member.consumer.seek(partition, log.start)
-        return None if restores else log
-
-    async def _forward(self, partitions: list[TopicPartition]) -> None:
-        sorter, codec, upstream, ticked = Sorter(self._scenario, self._join), Codec(self._join), self._upstream, 0.0
-        reached: dict[str, int] = {}
-        unsaved: dict[TopicPartition, int] = {}
-        while True:
-            batch, offsets = await upstream.read(_FORWARDED, _TICK_SECONDS / 4)
-            records = []
-            for part, sides in self._by_topic(batch):
-                for each in sorter.arrivals(part, sides):
-                    # A record with no order must go to the same partition each time too, for its repeats to be seen.
-                    spread = digest(each.key.encode()) if each.key else each.offset
-                    records.append((partitions[spread % len(partitions)], *codec.encode(each)))
-            reached |= dict(zip(batch.sources, batch.logged or (), strict=True))
-            behind = await upstream.member.behind()
-            self._keep_abreast(behind, reached)
-            if ticks := time.monotonic() - ticked >= _TICK_SECONDS:
-                late = any(left is None or left > _FORWARDED for left in behind.values())
-                records[:0] = [(partition, (TICK, b""), tick(self._join, late)) for partition in partitions]
-            await self._publisher.send_to(records)
-            unsaved |= offsets
-            if ticks:
-                await upstream.commit(unsaved)
-                unsaved, ticked = {}, time.monotonic()
-
-    def _by_topic(self, batch: Batch) -> list[tuple[Batch, tuple[Side, ...]]]:
-        orders, decisions = self._scenario.topic, self._join.topic or self._scenario.topic
-        edges = [i for i, source in enumerate(batch.sources) if not i or source != batch.sources[i - 1]]
-        parts = [batch.part(start, end) for start, end in zip(edges, [*edges[1:], len(batch)], strict=False)]
-        topics = ((Side.ORDER, orders), (Side.DECISION, decisions))
-        return [
-            (part, tuple(s for s, topic in topics if topic == part.sources[0].rpartition("/")[0])) for part in parts
-        ]
-
-    def _keep_abreast(self, behind: Mapping[TopicPartition, int | None], reached: Mapping[str, int]) -> None:
-        """In a backlog, one side must not run so far ahead that it expires before the other comes."""
-        slowest = min((reached.get(lane_of(each), 0) for each, left in behind.items() if left != 0), default=2**62)
-        consumer = self._upstream.member.consumer
-        for partition in behind:
-            ahead = reached.get(lane_of(partition), 0) > slowest + self._join.within * 250
-            with suppress(*REASSIGNED):
-                (consumer.pause if ahead else consumer.resume)(partition)
+        if first.headers and first.headers[0][0] == SNAPSHOT:
+            self._logs[partition] = JoinLog(lane_of(partition), self._join, snapshot=first.value)
+            self._member.consumer.seek(partition, self._logs[partition].start)
+            return None
+        self._logs[partition] = JoinLog(lane_of(partition), self._join, summary=self._summaries[partition])
+        return self._logs[partition]

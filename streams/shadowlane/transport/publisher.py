@@ -48,6 +48,10 @@ class Publisher:
             [(to.topic, value, None, to.partition, None, [header]) for to, header, value in messages]
         )
 
+    async def send_keyed(self, to: TopicPartition, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Takes each message's key and value."""
+        await self._send_all([(to.topic, value, key.encode(), to.partition) for key, value in messages])
+
     async def _send_all(self, messages: list[tuple[Any, ...]]) -> list[int]:
         async def attempt() -> list[int]:
             with kafka_errors(self._kafka):

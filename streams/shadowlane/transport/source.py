@@ -1,5 +1,6 @@
 """A production topic as batches. We only read it, under a group of our own."""
 
+import logging
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -10,13 +11,17 @@ from aiokafka import TopicPartition
 from shadowlane.config.kafka import Kafka
 from shadowlane.errors import UnavailableError
 from shadowlane.intake.batch import TRACEPARENT, Batch, Fate
+from shadowlane.transport.bookmarks import Bookmark, Bookmarks
 from shadowlane.transport.consumer import new_consumer
-from shadowlane.transport.group import Member, Progress, lane_of
+from shadowlane.transport.group import Member, Progress, skip_history
 from shadowlane.transport.patience import patiently
+from shadowlane.transport.positions import lane_of
 from shadowlane.transport.topics import kafka_errors, partition_counts, started
 
 if TYPE_CHECKING:
     from shadowlane.transport.registry import SchemaRegistry
+
+log = logging.getLogger(__name__)
 
 
 def as_batch(fetched: Mapping[TopicPartition, Sequence[Any]], shed_before: float = 0) -> Batch:
@@ -89,26 +94,38 @@ class TopicSource:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, kafka: Kafka, group: str, topics: Sequence[str], from_end: bool, shed: float | None
+        cls, kafka: Kafka, bookmarks: Bookmarks, topics: Sequence[str], from_end: bool, shed: float | None
     ) -> AsyncIterator["TopicSource"]:
         """Returns once the group has placed this consumer, so no event from then on is missed."""
         kafka = kafka.production
-        partitions = [each for topic in topics for each in await patiently(require_topic, kafka, topic)]
-        async with registry_of(kafka) as registry, Member.joined(kafka, group, partitions, from_end) as member:
+        for topic in topics:
+            partitions = await patiently(require_topic, kafka, topic)
+            if from_end:
+                await patiently(skip_history, kafka, bookmarks, partitions)
+        async with registry_of(kafka) as registry, Member.joined(kafka, bookmarks, topics) as member:
             yield cls(member, registry, shed)
 
-    async def read(self, limit: int, wait: float) -> tuple[Batch, dict[TopicPartition, Any]]:
-        """Up to `limit` events, and what to commit once their decisions are acknowledged."""
+    async def read(self, limit: int, wait: float) -> Batch:
+        """Returns up to `limit` events."""
         fetched = await self.member.fetch(limit, wait)
         batch = as_batch(fetched, (time.time() - self._shed) * 1000 if self._shed else 0)
-        offsets = {partition: records[-1].offset + 1 for partition, records in fetched.items()}
-        return await patiently(self._registry.decode, batch) if self._registry else batch, offsets
+        return await patiently(self._registry.decode, batch) if self._registry else batch
 
-    async def commit(self, offsets: Mapping[TopicPartition, Any]) -> None:
-        await self.member.commit(offsets)
+    async def commit(self, positions: Mapping[TopicPartition, Bookmark]) -> None:
+        await self.member.commit(positions)
 
-    async def progress(self) -> Progress:
-        return await self.member.progress()
+    async def progress(self, last: bool = False) -> Progress:
+        """The last report before a stop is like any other here; only a join has more to save then."""
+        progress = await self.member.progress()
+        progress.lost, progress.positions = self.take_lost(), self.member.take_positions()
+        return progress
+
+    def take_lost(self) -> int:
+        """Logs the losses since the last call, and returns the number of records in them."""
+        losses = self.member.take_losses()
+        for loss in losses:
+            log.error("%s", loss)
+        return sum(loss.count for loss in losses)
 
     def members(self) -> list[Member]:
         return [self.member]

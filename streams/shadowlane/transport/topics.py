@@ -38,6 +38,8 @@ class Topic(StrEnum):
     """To whoever undoes an executed action that was a violation."""
     CHECKPOINTS = "checkpoints"
     """The monitor's changelog."""
+    BOOKMARKS = "bookmarks"
+    """How far each of our consumer groups has read."""
 
     def named(self, kafka: Kafka) -> str:
         return f"{kafka.prefix}.{self.value}"
@@ -67,6 +69,17 @@ def kafka_errors(kafka: Kafka) -> Iterator[None]:
             what = f"the {kind} {', '.join(map(str, names))}" if names else f"a {kind}"
             raise ShadowlaneError(f"{where}: our user lacks a right to {what}; see docs/topics.md") from None
         raise ShadowlaneError(f"{where}: {error}") from None
+
+
+@asynccontextmanager
+async def answering(kafka: Kafka, seconds: float) -> AsyncIterator[None]:
+    """Limits how long the calls in the block may take. aiokafka would retry some for as long as Kafka is down."""
+    try:
+        with kafka_errors(kafka):
+            async with asyncio.timeout(seconds):
+                yield
+    except TimeoutError:
+        raise UnavailableError(f"Kafka has not answered for {seconds:g} seconds") from None
 
 
 @asynccontextmanager
@@ -138,9 +151,10 @@ async def ensure_topics(kafka: Kafka) -> int:
     configs = {
         Topic.CHECKPOINTS: {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)},  # keeps recovery short
         Topic.STATUS: {"retention.ms": "3600000", "segment.ms": "3600000"},
+        Topic.BOOKMARKS: {"cleanup.policy": "compact", "segment.bytes": str(1 << 20)},  # each rebalance reads it all
     }
     missing = {
-        topic.named(kafka): (1 if topic is Topic.STATUS else partitions, configs.get(topic, {}))
+        topic.named(kafka): (1 if topic in (Topic.STATUS, Topic.BOOKMARKS) else partitions, configs.get(topic, {}))
         for topic in Topic
         if topic.named(kafka) not in existing
     }
