@@ -3,14 +3,13 @@
 import time
 
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.admin import RecordsToDelete
 
 from tests.support.fleet import Fleet, flowing, reconcile
 from tests.support.orders import AGENT, FICKLE, SCENARIO, order, orders
 from tests.support.project import eventually, free_port
-from tests.support.topics import local_kafka, new_topic, produce, with_admin
+from tests.support.topics import expire_records, local_kafka, new_topic, produce
 
+ROLES = ("sink", "monitor", "mirror", "api")
 STRONG = SCENARIO | {"rollout": {"mode": "strong", "holdout": 0, "deadline": "5s"}}
 
 
@@ -35,28 +34,31 @@ def test_with_clickhouse_down_the_downgrade_happens_and_the_rows_come_later(proj
     service.stop()
 
 
-@pytest.mark.chaos
-def test_a_broker_restart_loses_nothing_and_decide_answers_throughout(project, tmp_path):
+@pytest.mark.parametrize("outage", ["short", pytest.param("longer than the lease", marks=pytest.mark.chaos)])
+def test_a_broker_restart_loses_nothing_and_decide_answers_throughout(project, tmp_path, outage):
     port, events = free_port(), list(orders(9000))
     with local_kafka(tmp_path / "kafka", port=port) as brokers:
-        kafka = {"brokers": brokers, "prefix": "restart", "session": "3s"}
+        kafka = {"brokers": brokers, "prefix": "restart", "session": "3s", "partitions": 1}
         topic = new_topic(kafka)
         scenarios = {"dispatch": STRONG | {"agent": {"python": "fickle:decide"}}}
         scenarios["mirrored"] = SCENARIO | {"topic": topic, "start": "earliest"}
         project.write("fickle.py", FICKLE)
         project.configure(SCENARIO, AGENT, kafka=kafka, scenarios=scenarios)
-        fleet = Fleet(project, "sink", "monitor", "mirror", "api")
-        eventually(lambda: source(fleet["api"]), "agent")
+        services = [project.serve()] if outage == "short" else [*Fleet(project, *ROLES).values()]
+        api = services[-1]
+        eventually(lambda: source(api), "agent")
         produce(kafka, topic, events[:6000])
-    assert source(fleet["api"]) == "production"
-    eventually(lambda: fleet["api"].metric('shadowlane_leased{scenario="dispatch"'), 0)
-    assert source(fleet["api"]) == "production"
+    assert source(api) == "production"
+    if outage != "short":
+        eventually(lambda: api.metric('shadowlane_leased{scenario="dispatch"'), 0)
+        assert source(api) == "production"
 
     with local_kafka(tmp_path / "kafka", port=port):
         with flowing(kafka, topic, events[6000:]):
-            eventually(lambda: source(fleet["api"]), "agent", pause=1)
+            eventually(lambda: source(api), "agent", pause=1)
         reconcile(project, events, scenario="mirrored")
-        assert all(service.alive() for service in fleet.values())
+        assert all(service.alive() for service in services)
+        assert project.value("SELECT sum(lost) FROM totals") == 0
 
 
 def test_offsets_lost_to_retention_are_counted_and_old_events_shed_only_when_asked(project, kafka):
@@ -71,7 +73,7 @@ def test_offsets_lost_to_retention_are_counted_and_old_events_shed_only_when_ask
 
     produce(kafka, topic, events[100:700], timestamp_ms=int(time.time() - 7200) * 1000)
     produce(kafka, topic, events[700:])
-    with_admin(kafka, lambda admin: admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(350)}))
+    expire_records(kafka, topic, before=350)
     service = project.serve()
     eventually(
         lambda: project.sql(totals),
