@@ -53,6 +53,7 @@ tests:
     input_series:
       - {series: 'shadowlane_lost_offsets_total{scenario="d"}', values: _x10 250+0x90}
       - {series: 'shadowlane_lost_offsets_total{scenario="whole"}', values: 0+0x100}
+      - {series: 'shadowlane_lost_messages_total{role="sink"}', values: _x10 3+0x90}
       - {series: 'shadowlane_events_total{scenario="d",fate="evaluated"}', values: 0+600x100}
       - {series: 'shadowlane_events_total{scenario="d",fate="shed"}', values: 0+0x10 60+60x89}
       - {series: 'shadowlane_events_total{scenario="d",fate="orphan"}', values: 0+6x100}
@@ -65,6 +66,7 @@ tests:
         expr: 'count by (alertname) (ALERTS{alertstate="firing"})'
         exp_samples:
           - {labels: '{alertname="ShadowlaneOffsetsLost"}', value: 1}
+          - {labels: '{alertname="ShadowlaneMessagesLost"}', value: 1}
           - {labels: '{alertname="ShadowlaneShedding"}', value: 1}
           - {labels: '{alertname="ShadowlaneUnmatched"}', value: 1}
           - {labels: '{alertname="ShadowlaneWithholding"}', value: 1}

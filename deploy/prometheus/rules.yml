@@ -78,6 +78,16 @@ groups:
         annotations:
           summary: "{{ $labels.scenario }}: retention removed events before they were read"
 
+      - alert: ShadowlaneMessagesLost
+        expr: |
+          sum by (role) (
+            increase(shadowlane_lost_messages_total[1h]) > 0
+              or (shadowlane_lost_messages_total > 0 unless shadowlane_lost_messages_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka removed messages of ours before the {{ $labels.role }} read them"
+
       - alert: ShadowlaneShedding
         expr: sum by (scenario) (rate(shadowlane_events_total{fate="shed"}[5m])) > 0
         for: 5m

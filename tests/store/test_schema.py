@@ -8,6 +8,7 @@ from shadowlane.evaluation.chunk import AUDITS, CONTRACTS, DEAD_LETTERS, DECISIO
 from shadowlane.store.migrations import migrate
 from shadowlane.store.query import read_only_query
 from shadowlane.store.writer import TABLES
+from shadowlane.transport.losses import LOSSES
 from shadowlane.watch.records import ALERTS, BANDS, BASELINES, MODE_CHANGES, STANDINGS
 from shadowlane.windows.sums import TALLIES, WINDOWS
 from tests.support.project import ROOT
@@ -28,6 +29,7 @@ def test_the_migrated_tables_have_the_columns_that_the_code_writes(store):
         "alerts": ALERTS,
         "mode_changes": MODE_CHANGES,
         "baselines": BASELINES,
+        "losses": LOSSES,
     }
     for kind, table in TABLES.items():
         assert {row["name"] for row in store.rows(f"DESCRIBE {table}")} - STAMPS == set(schemas[kind].names)

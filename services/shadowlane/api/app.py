@@ -82,8 +82,9 @@ def create_app(
         return app
     events = events_router(config, access, health, mirrors)
     views = Views(library)
+    answers = refusals(400, 401, 403, 404, 408, 409, 413, 503)
     for router in (events, modes_router(access, links), insights_router(access, views)):
-        app.include_router(router, dependencies=access.scheme, responses=refusals(400, 401, 403, 404, 409, 503))
+        app.include_router(router, dependencies=access.scheme, responses=answers)
     app.include_router(console_router(access, views))
     routes = (route for route in events.routes if isinstance(route, APIRoute))
     return with_shortcut(app, next(route.endpoint for route in routes if route.path.startswith(DECIDE)))

@@ -35,7 +35,7 @@ async def faust_monitor(
         changelog = app.topic(Topic.CHECKPOINTS.named(kafka), **raw, acks=False, allow_empty=True)
         table = app.Table("checkpoints", key_type=bytes, value_type=bytes, changelog_topic=changelog)
         fence, busy = Fence(app, kafka.session), set[object]()
-        steps = Steps(config, seeds, table, publisher, fence, Gaps(kafka))
+        steps = Steps(config, seeds, table, publisher, fence, Gaps(kafka, publisher))
         failures: list[Exception] = []
 
         @app.agent(app.topic(Topic.DECISIONS.named(kafka), **raw))  # type: ignore[untyped-decorator]

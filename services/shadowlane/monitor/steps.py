@@ -99,6 +99,7 @@ class Steps:
             await self._publisher.send(Topic.STATUS, name, [encode_status(status)])
         await self._publisher.send_rows(Topic.WINDOWS, name, overseer.unsent)
         gauges.sent(overseer)
+        await self._gaps.counted(event.message, offset)
         covered, state.unacknowledged = state.unacknowledged, []
         return covered
 

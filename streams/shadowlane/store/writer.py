@@ -25,6 +25,7 @@ TABLES = {
     "bands": "band_rows",
     "standings": "standing_rows",
     "baselines": "baseline_rows",
+    "losses": "loss_rows",
 }
 """Where each kind of row goes."""
 
