@@ -43,9 +43,10 @@ def test_after_a_stop_the_mirror_reads_what_is_there_and_counts_what_is_not(proj
         produce(kafka, topics[name], events[100:])
         expire_offsets(kafka, f"mirror.{name}")
     expire_records(kafka, topics["removed"], before=130)
+    an_hour_ago = int(time.time() - 3600) * 1000  # as when a topic is restored from a copy
     for name, count in {"shorter": 50, "longer": 300, "dispatch": 300}.items():
         delete_topic(kafka, topics[name])
-        produce(kafka, new_topic(kafka, 1, name), events[100 : 100 + count])
+        produce(kafka, new_topic(kafka, 1, name), events[100 : 100 + count], timestamp_ms=an_hour_ago)
     rewind(kafka, topics["dispatch"], partitions=1, to=100)  # as if this group's offset had outlived its topic
 
     service = project.serve()

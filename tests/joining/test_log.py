@@ -94,3 +94,14 @@ def test_clocks_that_are_far_off_neither_hold_windows_nor_free_them():
     for serial, time in enumerate([9 * 10**12, 10**11, 10**12 + 2, 10**12, 10**12 + 1]):
         assert not list(joiner.add(serial, Arrival(Side.ORDER, str(serial), time, b"{}", "t", serial), 0))
     assert joiner.earliest() == 10**12
+
+
+@pytest.mark.parametrize(("topic_ids", "waiting"), [("aa", 1), ("ab", 2), (["", "a"], 1)])
+def test_a_passed_offset_is_a_repeat_unless_it_is_of_a_new_topic(topic_ids, waiting):
+    config = join(within=60)
+    log = JoinLog("lane", config)
+    for serial, topic_id in enumerate(topic_ids):
+        order = Arrival(Side.ORDER, f"o{serial}", 1000, b'{"a":%d}' % serial, "t/0", 0, 5, topic_id=topic_id)
+        header, value = Codec(config).encode(order)
+        taken(log, [SimpleNamespace(topic="t", offset=serial, headers=[header], value=value, timestamp=10**6)])
+    assert len(log.joiner.waiting) == waiting

@@ -16,11 +16,11 @@ from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
-from shadowlane.runtime.process import background, wait_for
+from shadowlane.runtime.process import background, now_us, wait_for
 from shadowlane.transport.bookmarks import Bookmarks
 from shadowlane.transport.publisher import Publisher
 from shadowlane.transport.source import TopicSource
-from shadowlane.windows.monitor import MARK_SECONDS
+from shadowlane.windows.monitor import MARK_SECONDS, Mark
 
 if TYPE_CHECKING:
     from shadowlane.transport.joined import JoinedSource
@@ -54,9 +54,14 @@ async def mirror_topic(
 
     async def read(stop: asyncio.Event) -> None:
         marked = 0.0
+        announced: dict[str, str] = {}
         health.beat(f"the mirror of {name}")
         while not stop.is_set():
             if batch := await source.read(pipeline.appetite, wait=MARK_SECONDS / 4):
+                # The monitor must know of a new topic first, or it would take its offsets for repeats.
+                if (topic_ids := source.member.topic_ids()) != announced:
+                    announced = topic_ids
+                    await pipeline.mark(Mark(now_us() // 1000, [], [], [], topic_ids=topic_ids))
                 await pipeline.submit(batch)
             if len(batch) < pipeline.appetite // 10:
                 await asyncio.sleep(_LINGER)  # a batch has a fixed cost, so let a trickle gather

@@ -38,6 +38,8 @@ class Arrival:
     traceparent: str | None = None
     fate: Fate | None = None
     rejection: Rejection | None = None
+    topic_id: str = ""
+    """Kafka's id of the topic that it came from, where that is known."""
 
 
 class Sorter:

@@ -51,6 +51,7 @@ class Codec:
                 each.traceparent,
                 each.fate,
                 problem,
+                each.topic_id,
             ]
         )
         value = facts + b"\n" + each.payload
@@ -64,9 +65,11 @@ class Codec:
             except InvalidToken:
                 raise UsageError(f"{record.topic} needs an earlier `join.secret`; list it after the new one") from None
         facts, _, payload = value.partition(b"\n")
-        side, key, time, source, offset, logged, parent, fate, problem = orjson.loads(facts)
+        side, key, time, source, offset, logged, parent, fate, problem, *topic_id = orjson.loads(facts)
         rejection = problem and Rejection(Cause(problem.pop("cause")), **problem)
-        return Arrival(side, key, time, payload, source, offset, logged, parent, fate and Fate(fate), rejection)
+        return Arrival(
+            side, key, time, payload, source, offset, logged, parent, fate and Fate(fate), rejection, *topic_id
+        )
 
 
 def tick(join: Join, behind: bool) -> bytes:
@@ -94,8 +97,8 @@ class JoinLog:
         self._lane, self._codec = lane, Codec(join)
         self.joiner = Joiner(saved.get("within", round(join.within * 1000)))
         self._done: int = saved.get("done", -1)
-        self._seen: dict[str, list[int]] = saved.get("seen", {})
-        """For each of production's partitions: the last offset that came through here, and the latest timestamp."""
+        self._seen: dict[str, list[Any]] = saved.get("seen", {})
+        """By partition of production's: the last offset that came through, the latest timestamp, and its topic's id."""
         self._waited = _from_steps(saved.get("waiting", []))
         self._unrestored = self._waited - _from_steps(saved.get("waiting_decisions", []))
         """The waiting orders that the snapshot names, and that have not been read again yet."""
@@ -174,8 +177,10 @@ class JoinLog:
             self.joiner.recall(serial, arrival, self._clock)
 
     def _is_new(self, arrival: Arrival) -> bool:
-        """A forwarder that crashed sends some records again. A passed offset that is newer than all is a new topic."""
-        offset, logged = self._seen.get(arrival.source, (-1, 0))
-        if new := arrival.offset > offset or arrival.logged > logged:
-            self._seen[arrival.source] = [arrival.offset, max(arrival.logged, logged)]
+        """A forwarder that crashed sends some records again. Those of a new topic are new, whatever their offset."""
+        offset, logged, *topic_id = self._seen.get(arrival.source, (-1, 0))
+        replaced = any(each and arrival.topic_id not in ("", each) for each in topic_id)
+        # Where the broker has no topic ids, only a newer timestamp shows a new topic.
+        if new := replaced or arrival.offset > offset or arrival.logged > logged:
+            self._seen[arrival.source] = [arrival.offset, max(arrival.logged, logged), arrival.topic_id]
         return new

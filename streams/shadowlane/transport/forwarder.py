@@ -81,13 +81,13 @@ class Forwarder:
         return ticks
 
     def _records(self, batch: Batch) -> list[_Record]:
-        records = []
+        records, topic_ids = [], self.upstream.member.topic_ids()
         for part, sides in self._by_topic(batch):
             for each in self._sorter.arrivals(part, sides):
                 # A record with no order must go to the same partition each time too, for its repeats to be seen.
                 spread = digest(each.key.encode()) if each.key else each.offset
                 partition = self._partitions[spread % len(self._partitions)]
-                records.append((partition, *self._codec.encode(each)))
+                records.append((partition, *self._codec.encode(replace(each, topic_id=topic_ids.get(each.source, "")))))
                 if each.side == Side.ORDER:
                     self._orders[each.source][str(partition.partition)] += 1
         return records

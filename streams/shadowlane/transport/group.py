@@ -112,6 +112,10 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def topic_id(self, partition: TopicPartition) -> str:
         return self._positions[partition].topic_id
 
+    def topic_ids(self) -> dict[str, str]:
+        """By lane, for those of our partitions whose topic has an id."""
+        return {lane_of(each): self.topic_id(each) for each in self._ready or () if self.topic_id(each) != NO_ID}
+
     async def commit(self, positions: Mapping[TopicPartition, Bookmark]) -> None:
         """Commits the group's offsets and then saves the bookmarks. If that fails, the next call tries again."""
         ready = self._ready or set()

@@ -60,7 +60,7 @@ class JoinedSource:
         self, scenario: Scenario, join: Join, forwarder: Forwarder, member: Member, publisher: Publisher
     ) -> None:
         self._scenario, self._join, self._forwarder = scenario, join, forwarder
-        self._member, self._publisher = member, publisher
+        self.member, self._publisher = member, publisher
         self._logs: dict[TopicPartition, JoinLog] = {}
         self._summaries: dict[TopicPartition, Mapping[str, Any]] = {}
         self._saved_at = time.monotonic()
@@ -88,11 +88,11 @@ class JoinedSource:
             forwarding.cancel()
 
     async def read(self, limit: int, wait: float) -> Batch:
-        fetched = await self._member.fetch(limit, wait)
-        for partition, summary in self._member.take_resumed().items():
+        fetched = await self.member.fetch(limit, wait)
+        for partition, summary in self.member.take_resumed().items():
             self._logs.pop(partition, None)
             self._summaries[partition] = summary
-        ours = self._member.consumer.assignment()
+        ours = self.member.consumer.assignment()
         self._logs = {partition: log for partition, log in self._logs.items() if partition in ours}
         found: list[Arrival] = []
         for partition, records in fetched.items():
@@ -105,7 +105,7 @@ class JoinedSource:
         snapshots = {
             partition: each
             for partition, each in positions.items()
-            if isinstance(each, _Snapshot) and each.topic_id == self._member.topic_id(partition)
+            if isinstance(each, _Snapshot) and each.topic_id == self.member.topic_id(partition)
         }
         offsets = await self._publisher.send_to(
             [(partition, (SNAPSHOT, b""), snapshot.state) for partition, snapshot in snapshots.items()]
@@ -114,18 +114,18 @@ class JoinedSource:
             partition: Bookmark(snapshot.topic_id, offset, note=snapshot.summary)
             for (partition, snapshot), offset in zip(snapshots.items(), offsets, strict=True)
         }
-        await self._member.commit(bookmarks)
+        await self.member.commit(bookmarks)
         await self._forwarder.upstream.commit(
             {partition: each for partition, each in positions.items() if isinstance(each, Bookmark)}
         )
 
     async def progress(self, last: bool = False) -> Progress:
         """Takes a snapshot of who is waiting every few seconds, and for the last report before a stop."""
-        progress, logs = await self._member.progress(), {lane_of(each): log for each, log in self._logs.items()}
+        progress, logs = await self.member.progress(), {lane_of(each): log for each, log in self._logs.items()}
         progress.caught_up = [lane for lane in progress.caught_up if lane in logs and logs[lane].fed]
         progress.held = {lane: at for lane, log in logs.items() if (at := log.joiner.earliest())}
         progress.lost, progress.positions = self._forwarder.take_progress()
-        for loss in self._member.take_losses():  # most of its records are ticks, so the logs count the orders instead
+        for loss in self.member.take_losses():  # most of its records are ticks, so the logs count the orders instead
             logger.info("%s", loss)
         if last or time.monotonic() - self._saved_at > _SNAPSHOT_SECONDS:
             self._saved_at = time.monotonic()
@@ -133,13 +133,13 @@ class JoinedSource:
         return progress
 
     def members(self) -> list[Member]:
-        return [self._member, self._forwarder.upstream.member]
+        return [self.member, self._forwarder.upstream.member]
 
     def _add_snapshots(self, progress: Progress) -> None:
         """Lost orders are reported together with the snapshot that no longer has them, so that they count once."""
         for partition, log in self._logs.items():
             if state := log.snapshot():
-                progress.positions[partition] = _Snapshot(self._member.topic_id(partition), state, log.summary())
+                progress.positions[partition] = _Snapshot(self.member.topic_id(partition), state, log.summary())
                 if lost := log.take_lost():
                     logger.error("%d orders were removed from %s before they were joined", lost, lane_of(partition))
                     progress.lost += lost
@@ -155,7 +155,7 @@ class JoinedSource:
         """None when what was fetched with the first record is to be fetched again, from further back."""
         if first.headers and first.headers[0][0] == SNAPSHOT:
             self._logs[partition] = JoinLog(lane_of(partition), self._join, snapshot=first.value)
-            self._member.consumer.seek(partition, self._logs[partition].start)
+            self.member.consumer.seek(partition, self._logs[partition].start)
             return None
         self._logs[partition] = JoinLog(lane_of(partition), self._join, summary=self._summaries[partition])
         return self._logs[partition]

@@ -53,12 +53,15 @@ class Mark:
     """For a lane of a join, the event time of what is still waiting in it."""
     version: str = ""
     """The version in the sender's config, for as long as its agent has given no answer."""
+    topic_ids: dict[str, str] = field(default_factory=dict)
+    """For each lane, Kafka's id of the topic that the decisions after this mark come from."""
 
 
 @dataclass(slots=True)
 class _Progress:
     high_water: dict[str, int] = field(default_factory=dict)
     logged: dict[str, int] = field(default_factory=dict)
+    topic_ids: dict[str, str] = field(default_factory=dict)
     calls: dict[str, Ranges] = field(default_factory=dict)
     keys: int = 0
     newest: dict[str, int] = field(default_factory=dict)
@@ -101,7 +104,7 @@ class Monitor:
         source, names = codes(positions["source"])
         offsets, logged, fates = (positions[name].to_numpy() for name in ("offset", "logged", "fate"))
         for name, first in zip(names, np.unique(source, return_index=True)[1].tolist(), strict=True):
-            # An offset that we have passed, yet newer than all we have seen: the topic was made anew.
+            # Where the broker has no topic ids, a passed offset with a newer timestamp shows a topic made anew.
             if offsets[first] <= progress.high_water.get(name, -1) and logged[first] > progress.logged[name]:
                 del progress.high_water[name]
         fresh = offsets > np.array([progress.high_water.get(name, -1) for name in names], np.int64)[source]
@@ -162,6 +165,10 @@ class Monitor:
         `seconds` is the time on the monitor's monotonic clock.
         """
         progress = self._progress
+        for lane, topic_id in mark.topic_ids.items():
+            if progress.topic_ids.get(lane, topic_id) != topic_id:  # its offsets start again
+                progress.high_water.pop(lane, None)
+            progress.topic_ids[lane] = topic_id
         for lane in mark.own:
             self._heard_at[lane] = seconds
             # Not later than the mark, because the sender's clock may have been set back.
