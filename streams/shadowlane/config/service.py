@@ -40,6 +40,12 @@ def _folder_or_url(*schemes: str) -> PlainValidator:
     return PlainValidator(parse, json_schema_input_type=str)
 
 
+def _folder(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value or "://" in value:
+        raise ValueError("must be a folder")
+    return from_folder(value, info)
+
+
 def check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise ValueError("a name is up to 100 letters, digits, dots, dashes and underscores")
@@ -109,6 +115,10 @@ class Config(Section):
     Add ?ca=FILE to trust a private authority."""
     archive: Annotated[Path | SecretStr, _folder_or_url("s3")] | None = None
     """A folder or an s3:// URL that gets each audit as Parquet before it leaves the hot tier."""
+    journal: Annotated[Path, PlainValidator(_folder, json_schema_input_type=str)] | None = None
+    """The folder of the local log, which holds answered calls until they are recorded.
+
+    By default it is in the store's folder, or in .shadowlane beside this file when the store is a server."""
     retention: Retention = Field(default_factory=lambda: Retention.model_validate({}))
     kafka: Kafka | None = None
     """Without it, `run` takes events over HTTP only."""
@@ -141,6 +151,11 @@ class Config(Section):
     def masks(self) -> bool:
         """Whether any scenario has a `mask`. A file is read once for all of them."""
         return any(scenario.mask for scenario in self.scenarios.values())
+
+    @property
+    def local_folder(self) -> Path:
+        """Where the service keeps its own files."""
+        return self.store if isinstance(self.store, Path) else self.folder / ".shadowlane"
 
     def where(self, *keys: str) -> str:
         return self._document.where(keys)
