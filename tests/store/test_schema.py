@@ -5,6 +5,7 @@ import pytest
 
 from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.evaluation.chunk import AUDITS, CONTRACTS, DEAD_LETTERS, DECISIONS
+from shadowlane.store.confirmations import CONFIRMATIONS
 from shadowlane.store.migrations import migrate
 from shadowlane.store.query import read_only_query
 from shadowlane.store.writer import TABLES
@@ -21,6 +22,7 @@ def test_the_migrated_tables_have_the_columns_that_the_code_writes(store):
     schemas = {"decisions": DECISIONS, "audits": AUDITS, "dead_letters": DEAD_LETTERS}
     schemas |= {
         "amendments": DECISIONS,
+        "confirmations": CONFIRMATIONS,
         "contracts": CONTRACTS,
         "bands": BANDS,
         "standings": STANDINGS,

@@ -13,7 +13,7 @@ from shadowlane.store import outcomes as stored
 from shadowlane.store.client import Client, Row
 
 PAGE_DECISIONS = 500_000
-_AGENTS_ARM = ("executed", "late", "failed", "hard_rule")
+_AGENTS_ARM = ("executed", "late", "failed", "hard_rule", "withheld", "fell_back")
 """Orders that fell back to production stay with the agent, or it would be judged on its easy ones alone."""
 
 

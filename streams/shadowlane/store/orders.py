@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shadowlane.contracts.findings import Checks
 from shadowlane.store.client import Client, Row
+from shadowlane.store.confirmations import ROUTE
 from shadowlane.store.fitness import DECISIONS, has
 from shadowlane.store.scope import OF_SCENARIO, Scope, moment, within
 
@@ -39,12 +40,13 @@ def some_orders(scope: Scope) -> list[str]:
 
 
 def decisions(scope: Scope, ids: Sequence[str]) -> list[Row]:
-    return scope.rows(
+    times = [int(each[:12], 16) for each in ids] or [0]
+    return scope.between(min(times), max(times) + 1).rows(
         f"""SELECT {_ID} AS decision_id, order_id, time, city, segment, choice, production, entropy, near_tie,
-                   compared, diverged, diff_fields, error, latency_us / 1000 AS latency_ms, mode, route,
+                   compared, diverged, diff_fields, error, latency_us / 1000 AS latency_ms, mode, {ROUTE} AS route,
                    toBool(audit != 'none') AS audited, agent_version, contracts, checks, rules, rule_effects,
                    production_rules, findings, trace_id
-            FROM decision_rows FINAL WHERE {OF_SCENARIO} AND {_these(ids)} ORDER BY time, key"""
+            FROM decision_rows AS d FINAL WHERE {OF_SCENARIO} AND {_these(ids)} ORDER BY time, key"""
     )
 
 

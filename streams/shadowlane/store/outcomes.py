@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from shadowlane.evaluation.chunk import STAMP, build_table
 from shadowlane.store.client import Client, Row
+from shadowlane.store.confirmations import ROUTE
 from shadowlane.store.fitness import DECISIONS
 from shadowlane.store.scope import Scope, within
 
@@ -53,7 +54,7 @@ def joined(scope: Scope, names: Sequence[str]) -> list[Row]:
                 {DECISIONS} AND cityHash64(order_id) IN ({repeated}) GROUP BY order_id
             )
             SELECT band, mode, route, rules, count() AS orders, [{sums}] AS sums
-            FROM (SELECT cityHash64(order_id) AS id, {_BAND} AS band, mode, route, rules
+            FROM (SELECT cityHash64(order_id) AS id, {_BAND} AS band, mode, {ROUTE} AS route, rules
                   {DECISIONS} AND key NOT IN superseded) AS orders
             LEFT ANY JOIN (SELECT cityHash64(order_id) AS id, {values} FROM outcome_rows FINAL GROUP BY id) AS facts
             USING id GROUP BY band, mode, route, rules""",

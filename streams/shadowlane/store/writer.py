@@ -15,6 +15,7 @@ from shadowlane.store.connection import Store
 TABLES = {
     "decisions": "decision_rows",
     "amendments": "decision_rows",
+    "confirmations": "confirmation_rows",
     "contracts": "contract_rows",
     "audits": "audit_rows",
     "dead_letters": "dead_letter_rows",
@@ -76,7 +77,8 @@ class Writer:
         """Blocks until everything is on disk. After a failure it can be called again; a repeated insert is harmless."""
         # The archive tells one insert from another by its stored_at, so no two may share one.
         for stored_at, ((kind, scenario), tables) in enumerate(list(self._pending.items()), now_us):
-            rows = pa.concat_tables(tables).combine_chunks()
+            # A message from an older release may lack some columns.
+            rows = pa.concat_tables(tables, promote_options="default").combine_chunks()
             for name, column in self._stamps(kind, rows, stored_at).items():
                 rows = rows.append_column(name, column)
             for name, label in {"run": self._run.name, "scenario": scenario}.items():
