@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from shadowlane.config.scenario import Scenario
+from shadowlane.errors import UnavailableError
 from shadowlane.evaluation.chunk import Amendment, Chunk
 from shadowlane.mirror.output import Output
 from shadowlane.monitor import gauges
@@ -14,6 +16,7 @@ from shadowlane.runtime.process import blocking, now_us
 from shadowlane.sink.flush import flush
 from shadowlane.store.durable import write_durably
 from shadowlane.store.writer import Writer
+from shadowlane.transport.patience import patiently
 from shadowlane.watch.overseer import Overseer, Status
 from shadowlane.windows.monitor import Mark
 
@@ -51,7 +54,7 @@ class LocalMonitor:
                     statuses.append(overseer.mark(item, time.monotonic()))
                 else:
                     statuses.append(overseer.request(item, now_us()))
-            await self._checkpoints.save(overseer.checkpoint(), self._write)
+            await patiently(self._checkpoints.save, overseer.checkpoint(), self._write)
             for status in statuses:
                 self._tell(status)
             self._writer.add(scenario, overseer.unsent)
@@ -61,7 +64,18 @@ class LocalMonitor:
             gauges.sent(overseer)
 
     def _read(self, key: str) -> bytes | None:
-        return (self._folder / key).read_bytes() if (self._folder / key).exists() else None
+        with self._as_outage("read"), suppress(FileNotFoundError):
+            return (self._folder / key).read_bytes()
+        return None
 
     async def _write(self, key: str, data: bytes) -> None:
-        await blocking(write_durably, self._folder / key, data)
+        with self._as_outage("write"):
+            await blocking(write_durably, self._folder / key, data)
+
+    @contextmanager
+    def _as_outage(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"cannot {verb} the monitor's checkpoint in {self._folder}: {error.strerror}"
+            raise UnavailableError(problem) from None
