@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from starlette.types import ASGIApp
 
 from shadowlane.api.access import Access
+from shadowlane.api.confirm import confirm_router
 from shadowlane.api.errors import refusals, status_of
 from shadowlane.api.events import events_router
 from shadowlane.api.insights import Views, insights_router
@@ -22,6 +23,7 @@ from shadowlane.api.modes import modes_router
 from shadowlane.api.shortcut import DECIDE, with_shortcut
 from shadowlane.console.routes import console_router
 from shadowlane.errors import ShadowlaneError
+from shadowlane.mirror.confirmations import Confirmations
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.runtime.health import Health
@@ -39,7 +41,11 @@ class Probe(BaseModel):
 
 
 def create_app(
-    health: Health, links: Mapping[str, Link], library: Library, mirrors: Mapping[str, RequestMirror] | None
+    health: Health,
+    links: Mapping[str, Link],
+    library: Library,
+    mirrors: Mapping[str, RequestMirror] | None,
+    confirmations: Confirmations | None,
 ) -> ASGIApp:
     """With no mirrors it serves only the probes and the metrics."""
     app = FastAPIOffline(title="Shadowlane", version=version("shadowlane"), redoc_url=None)
@@ -57,7 +63,7 @@ def create_app(
 
     @app.get("/readyz", responses={503: {"model": Probe}})
     async def readyz(response: Response) -> Probe:
-        """Fails while starting, stopping, or waiting for the store."""
+        """Fails while starting, stopping, or waiting for Kafka, the store or the checkpoint's folder."""
         return probe(health.unready(), response)
 
     viewer = [*access.scheme, access.needs("viewer")]
@@ -78,12 +84,13 @@ def create_app(
         problems = [{"loc": each["loc"], "msg": each["msg"], "type": each["type"]} for each in error.errors()]
         return Response(json.dumps({"detail": problems}), 422, media_type="application/json")
 
-    if mirrors is None:
+    if mirrors is None or confirmations is None:
         return app
     events = events_router(config, access, health, mirrors)
     views = Views(library)
+    confirm = confirm_router(access, health, confirmations)
     answers = refusals(400, 401, 403, 404, 408, 409, 413, 503)
-    for router in (events, modes_router(access, links), insights_router(access, views)):
+    for router in (events, confirm, modes_router(access, links), insights_router(access, views)):
         app.include_router(router, dependencies=access.scheme, responses=answers)
     app.include_router(console_router(access, views))
     routes = (route for route in events.routes if isinstance(route, APIRoute))

@@ -5,9 +5,11 @@ import gc
 import logging
 import signal
 from collections.abc import Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
+
+import pyarrow as pa
 
 from shadowlane.api.access import is_loopback
 from shadowlane.api.app import create_app
@@ -17,9 +19,12 @@ from shadowlane.config.kafka import Kafka
 from shadowlane.config.service import Config
 from shadowlane.errors import ShadowlaneError, UsageError
 from shadowlane.intake.duplicates import RecentKeys
+from shadowlane.journal.folder import Journal, journal_root
 from shadowlane.mirror.compensation import compensating
+from shadowlane.mirror.confirmations import Confirmations
+from shadowlane.mirror.executions import Executions
 from shadowlane.mirror.link import Link, listening
-from shadowlane.mirror.outlets import reported, to_kafka, with_executions
+from shadowlane.mirror.outlets import reported, to_kafka
 from shadowlane.mirror.pipeline import Pipeline
 from shadowlane.mirror.requests import RequestMirror
 from shadowlane.mirror.topic import mirror_topic
@@ -28,6 +33,7 @@ from shadowlane.runtime import metrics
 from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, blocking, wait_for
 from shadowlane.sink.archiving import archiving
+from shadowlane.sink.flush import flush
 from shadowlane.sink.notices import noticing
 from shadowlane.sink.queries import shared_store
 from shadowlane.sink.topics import sink_topics
@@ -39,12 +45,15 @@ from shadowlane.store.runs import seed_for
 from shadowlane.store.writer import LIVE, Writer
 from shadowlane.transport.patience import patiently
 from shadowlane.transport.publisher import Publisher
-from shadowlane.transport.topics import ensure_topics
+from shadowlane.transport.topics import Topic, ensure_topics
 
 log = logging.getLogger(__name__)
 
 ROLES = ("mirror", "monitor", "sink", "api")
 _DRAIN_SECONDS = 25.0
+_FIRST_WORD_SECONDS = 15.0
+_REMOTE_WORD_SECONDS = 3.0
+"""How long a mirror waits for a monitor in another process, which may be down, before it reads."""
 
 
 async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] | None) -> None:
@@ -76,7 +85,9 @@ async def serve(config: Config, roles: Collection[str], listen: tuple[str, int] 
         if not deadline.expired():
             raise
         if health.started.is_set():
-            raise ShadowlaneError("stopped before the work in flight was done; none of it was acknowledged") from None
+            raise ShadowlaneError(
+                "stopped before the work in flight was done; the next start takes it from the local log or the topic"
+            ) from None
 
 
 class _Service:
@@ -85,20 +96,13 @@ class _Service:
         self.health = Health(config.api.stuck_after)
         self.stack = AsyncExitStack()
         self._links = {name: Link(name, scenario) for name, scenario in config.scenarios.items()}
+        self._journals: dict[str, Journal] = {}
         self._topic_pipelines: list[Pipeline] = []
         self._request_mirrors: dict[Pipeline, RequestMirror] = {}
 
     async def start(self, listen: tuple[str, int] | None) -> None:
         config, enter = self._config, self.stack.enter_async_context
-        for name, scenario in config.scenarios.items():
-            from_topic = config.kafka and scenario.topic
-            if ("mirror" if from_topic else "api") in self._roles:
-                pipeline = Pipeline(config, name, self._links[name])
-                self.stack.push_async_callback(pipeline.close)
-                if from_topic:
-                    self._topic_pipelines.append(pipeline)
-                else:
-                    self._request_mirrors[pipeline] = RequestMirror(pipeline, self._links[name], self.health)
+        confirmations = self._load_pipelines() if {"mirror", "api"} & set(self._roles) else None
         mirrors = {pipeline.name: mirror for pipeline, mirror in self._request_mirrors.items()}
         # An embedded store opens first, so that a second service is told of the first and not of a busy port.
         store = await self._open_store() if isinstance(config.store, Path) else None
@@ -106,16 +110,34 @@ class _Service:
         library.client = LocalClient(store) if store else None
         self.stack.push_async_callback(library.close)
         if listen:
-            await enter(
-                serving(
-                    create_app(self.health, self._links, library, mirrors if "api" in self._roles else None), listen
-                )
+            app = create_app(
+                self.health, self._links, library, mirrors if "api" in self._roles else None, confirmations
             )
+            await enter(serving(app, listen))
         store = store or await self._open_store()
         if config.kafka:
-            await self._start_with_kafka(config.kafka, store)
-        elif store:
-            await self._start_alone(store)
+            await self._start_with_kafka(config.kafka, store, confirmations)
+        elif store and confirmations:
+            await self._start_alone(store, confirmations)
+
+    def _load_pipelines(self) -> Confirmations:
+        """Loads the scenarios that this process evaluates, with what earlier processes left in the local log."""
+        config, root = self._config, journal_root(self._config)
+        confirmations = Confirmations(self.stack.enter_context(closing(Journal(root / "confirmations"))))
+        for name, scenario in config.scenarios.items():
+            from_topic = config.kafka and scenario.topic
+            if ("mirror" if from_topic else "api") not in self._roles:
+                continue
+            journal = self._journals[name] = self.stack.enter_context(closing(Journal(root / f"scenario-{name}")))
+            pipeline = Pipeline(config, name, link := self._links[name], journal)
+            self.stack.push_async_callback(pipeline.close)
+            assert pipeline.follow_ups
+            confirmations.listeners.append(pipeline.follow_ups.pending.note)
+            if from_topic:
+                self._topic_pipelines.append(pipeline)
+            else:
+                self._request_mirrors[pipeline] = RequestMirror(pipeline, link, self.health, journal, confirmations)
+        return confirmations
 
     async def _open_store(self) -> Store | None:
         if "sink" not in self._roles:
@@ -130,7 +152,7 @@ class _Service:
                 )
         return store
 
-    async def _start_with_kafka(self, kafka: Kafka, store: Store | None) -> None:
+    async def _start_with_kafka(self, kafka: Kafka, store: Store | None, confirmations: Confirmations | None) -> None:
         config, enter = self._config, self.stack.enter_async_context
         partitions = await patiently(ensure_topics, kafka)
         publisher = await enter(Publisher.open(kafka))
@@ -140,16 +162,26 @@ class _Service:
             from shadowlane.monitor.app import faust_monitor  # Faust is slow to import
 
             await enter(faust_monitor(config, await self._seeds(store), kafka, partitions, publisher, self.health))
-        outlet = to_kafka(publisher)
-        if {"mirror", "api"} & set(self._roles):
-            await enter(listening(kafka, self._links))
+        if confirmations:
+            await self._start_mirrors(kafka, publisher, confirmations)
+
+    async def _start_mirrors(self, kafka: Kafka, publisher: Publisher, confirmations: Confirmations) -> None:
+        enter, outlet = self.stack.enter_async_context, to_kafka(publisher)
+        await enter(listening(kafka, self._links))
+        await enter(confirmations.running(lambda rows: publisher.send_rows(Topic.AUDITS, "", {"confirmations": rows})))
         for link in self._links.values():
             link.outlet = outlet
         await self._start_contracts(publisher)
-        for pipeline in self._topic_pipelines:
-            link = self._links[pipeline.name]
-            telling = reported(with_executions(outlet, publisher, link), pipeline)
-            await enter(mirror_topic(kafka, publisher, link, pipeline, telling, self.health))
+        tellers = {
+            each: Executions(kafka, publisher, self._links[each.name], self._journals[each.name], confirmations)
+            for each in self._topic_pipelines
+        }
+        seconds = _FIRST_WORD_SECONDS if "monitor" in self._roles else _REMOTE_WORD_SECONDS
+        await asyncio.gather(*(executions.learn_the_mode(seconds) for executions in tellers.values()))
+        for pipeline, executions in tellers.items():
+            link, pipeline.executions = self._links[pipeline.name], executions
+            await enter(executions.running())
+            await enter(mirror_topic(kafka, publisher, link, pipeline, reported(outlet, pipeline), self.health))
         for pipeline, mirror in self._request_mirrors.items():
             await enter(mirror.running(reported(outlet, pipeline)))
         if "monitor" in self._roles:
@@ -163,8 +195,9 @@ class _Service:
             name = pipeline.name
             await patiently(pipeline.validator.open)
             metrics.STATE_TRAFFIC[name] = pipeline.validator.traffic
+            assert pipeline.follow_ups
             pipeline.follow_ups.compensate = await enter(
-                compensating(name, config.scenarios[name].compensate, publisher)
+                compensating(name, config.scenarios[name].compensate, publisher, self._journals[name])
             )
             await enter(background(partial(follow_files, config, name, pipeline.evaluator)))
 
@@ -182,13 +215,19 @@ class _Service:
     async def _first_word(self) -> None:
         """So that being ready means knowing the modes."""
         for pipeline in (*self._topic_pipelines, *self._request_mirrors):
-            await wait_for(self._links[pipeline.name].heard, 15)
+            await wait_for(self._links[pipeline.name].heard, _FIRST_WORD_SECONDS)
 
-    async def _start_alone(self, store: Store) -> None:
+    async def _start_alone(self, store: Store, confirmations: Confirmations) -> None:
+        async def store_confirmations(rows: pa.Table) -> None:
+            writer = Writer(store, config, LIVE)
+            writer.add("", {"confirmations": rows})
+            await flush(writer)
+
         config = self._config
-        folder = (config.store if isinstance(config.store, Path) else config.folder / ".shadowlane") / "monitor"
+        folder = config.local_folder / "monitor"
         self.stack.callback(FolderLock(folder, "run").release)
         seeds = await self._seeds(store)
+        await self.stack.enter_async_context(confirmations.running(store_confirmations))
         await self._start_contracts(None)
         for pipeline, mirror in self._request_mirrors.items():
             link, writer = self._links[pipeline.name], Writer(store, config, LIVE)

@@ -1,13 +1,15 @@
 """Delivers compensation events: to our topic when there is Kafka, and to the scenario's webhook when it has one."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import orjson
 
 from shadowlane.config.state import Webhook
+from shadowlane.journal.folder import Journal
+from shadowlane.journal.log import Entry, Log
 from shadowlane.mirror.followups import Compensate
 from shadowlane.mirror.webhook import webhook
 from shadowlane.runtime import metrics
@@ -16,9 +18,15 @@ from shadowlane.transport.topics import Topic
 
 log = logging.getLogger(__name__)
 
+_MAX_BYTES = 16 << 20
+
 
 @asynccontextmanager
-async def compensating(name: str, hook: Webhook | None, publisher: Publisher | None) -> AsyncIterator[Compensate]:
+async def compensating(
+    name: str, hook: Webhook | None, publisher: Publisher | None, journal: Journal
+) -> AsyncIterator[Compensate]:
+    """Gives a function that returns once the topic has the events, and the local log has them for the webhook."""
+
     async def compensate(events: list[dict[str, Any]]) -> None:
         metrics.COMPENSATIONS.labels(name).inc(len(events))
         if post:
@@ -29,5 +37,33 @@ async def compensating(name: str, hook: Webhook | None, publisher: Publisher | N
             log.warning("%s: an executed action was a violation; set `compensate` to be told of each", name)
 
     async with AsyncExitStack() as stack:
-        post = await stack.enter_async_context(webhook(name, "compensate", hook)) if hook else None
+        post = await stack.enter_async_context(_logged_webhook(name, hook, journal)) if hook else None
         yield compensate
+
+
+@asynccontextmanager
+async def _logged_webhook(
+    name: str, hook: Webhook, journal: Journal
+) -> AsyncIterator[Callable[[list[dict[str, Any]]], None]]:
+    """Keeps each event in the local log until the webhook has accepted it."""
+    undelivered, entries = Log(journal, "compensations", _MAX_BYTES), dict[str, Entry]()
+
+    def delivered(event: dict[str, Any]) -> None:
+        if entry := entries.pop(event["id"], None):
+            undelivered.erase([entry])
+
+    def log_and_post(events: list[dict[str, Any]]) -> None:
+        new = [event for event in events if event["id"] not in entries]
+        for event in new:
+            if entry := undelivered.append(orjson.dumps(event)):
+                entries[event["id"]] = entry
+        post(new)
+
+    async with webhook(name, "compensate", hook, delivered) as post:
+        for entry, data in undelivered.take_left_over():
+            event = orjson.loads(data)
+            if entries.setdefault(event["id"], entry) is entry:
+                post([event])
+            else:
+                undelivered.erase([entry])
+        yield log_and_post

@@ -2,17 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import orjson
-import pyarrow as pa
-
-from shadowlane.config.rollout import Mode
 from shadowlane.evaluation.chunk import Amendment, Chunk
-from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet, Output
 from shadowlane.mirror.pipeline import Pipeline
-from shadowlane.rollout.steering import Plan, Route, execution
 from shadowlane.runtime import metrics
 from shadowlane.transport.control import encode_order
 from shadowlane.transport.messages import pack_decisions
@@ -41,28 +35,6 @@ def to_kafka(publisher: Publisher) -> Outlet:
                 await publisher.send(Topic.DECISIONS, scenario, [encode_order(scenario, item)])
 
     return outlet
-
-
-def with_executions(outlet: Outlet, publisher: Publisher, link: Link) -> Outlet:
-    """Also tells the executor about each decision, once its record is durable."""
-    configured = "rollout" in link.scenario.model_fields_set
-
-    async def telling(scenario: str, output: Sequence[Output]) -> None:
-        await outlet(scenario, output)
-        for chunk in (item for item in output if isinstance(item, Chunk)):
-            # A message for each event costs as much as its evaluation, so pure shadowing sends none.
-            if configured or link.steering.stored:
-                await publisher.send_each(Topic.EXECUTIONS, scenario, _executions(chunk.decisions))
-
-    return telling
-
-
-def _executions(decisions: pa.Table) -> Iterator[tuple[str, bytes]]:
-    modes, times = list(Mode), decisions["time"].cast(pa.int64()).to_pylist()
-    columns = (decisions[name].to_pylist() for name in ("key", "order_id", "mode", "route", "production", "choice"))
-    for time, key, order_id, mode, route, production, choice in zip(times, *columns, strict=True):
-        sides = orjson.Fragment(production or "null"), orjson.Fragment(choice)
-        yield order_id, execution(time, key, order_id, Plan(modes[mode], Route(route)), *sides)
 
 
 def reported(outlet: Outlet, pipeline: Pipeline) -> Outlet:

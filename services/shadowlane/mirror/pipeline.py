@@ -5,28 +5,33 @@ import logging
 import socket
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from shadowlane.agents.load import load_agent
-from shadowlane.agents.protocol import Replies
+from shadowlane.agents.protocol import Questions, Replies
 from shadowlane.config.service import Config
 from shadowlane.evaluation.admission import Admitted
 from shadowlane.evaluation.chunk import Chunk
 from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.intake.batch import BATCH_EVENTS, Batch
-from shadowlane.mirror.followups import Answered, FollowUps
+from shadowlane.journal.folder import Journal
+from shadowlane.mirror.answered import Answered
+from shadowlane.mirror.followups import FollowUps
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.rollout.router import Order
 from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Route
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
-from shadowlane.states.validator import Validator
+from shadowlane.states.validator import Validator, Verdicts
 from shadowlane.windows.monitor import Mark
+
+if TYPE_CHECKING:  # a replay never loads the Kafka client
+    from shadowlane.mirror.executions import Executions
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +52,8 @@ class _Item:
 class Pipeline:
     """What it admits, it publishes or the process dies; so an event that it remembers as seen is never lost."""
 
-    def __init__(self, config: Config, name: str, link: Link | None = None) -> None:
+    def __init__(self, config: Config, name: str, link: Link | None = None, journal: Journal | None = None) -> None:
+        """Only a live pipeline has a link and a journal."""
         scenario = config.scenarios[name]
         self.name, self._config, self._link = name, config, link
         self.evaluator = Evaluator(name, scenario, SamplingPolicy.load(scenario.sampling), socket.gethostname())
@@ -58,13 +64,17 @@ class Pipeline:
             for warning in self.evaluator.contracts.warnings:
                 log.warning("%s: %s", name, warning)
         self.validator = Validator(scenario, config.kafka)
-        self.follow_ups = FollowUps(name, scenario, self.evaluator, self.validator)
+        self.follow_ups = FollowUps(name, scenario, self.evaluator, self.validator, journal) if journal else None
+        self.executions: Executions | None = None
+        """Tells the executor, when the events come from a topic."""
         self.agent = load_agent(config, name)
         self._fewest = min(scenario.agent.concurrency * scenario.agent.per_call, BATCH_EVENTS)
         self.appetite = self._fewest
         """How many events to read at once: about what the agent answers in two seconds."""
         self._items: deque[_Item] = deque()
-        self._then: dict[asyncio.Future[None], Callable[[], None]] = {}
+        self._unchecked: dict[asyncio.Future[None], Answered] = {}
+        self._limits: set[asyncio.Timeout] = set()
+        self._gave_up = False
         self._door = asyncio.Lock()
         self._arrived, self._left = asyncio.Event(), asyncio.Event()
         self._tasks = asyncio.TaskGroup()
@@ -76,7 +86,7 @@ class Pipeline:
     @asynccontextmanager
     async def running(self, outlet: Outlet) -> AsyncIterator["Pipeline"]:
         """Leaving the block waits until everything submitted is published."""
-        async with self.follow_ups.running(outlet), self._tasks:
+        async with self.follow_ups.running(outlet) if self.follow_ups else nullcontext(), self._tasks:
             publisher = self._tasks.create_task(self._publish(outlet))
             yield self
             while self._items:
@@ -110,29 +120,49 @@ class Pipeline:
         """`plans` has one for each event of which the executor has already been told."""
         started = time.monotonic()
         admitted, questions = self.evaluator.prepare(batch)
-        replies = await self.agent.ask(questions)
+        if (replies := await (self.ask_about_calls if plans else self.agent.ask)(questions)) is None:
+            return Chunk.shed(batch.sources, batch.offsets)
         pace = len(batch) / max(time.monotonic() - started, 1e-6)
         self.appetite = max(self._fewest, min(int(pace * _BATCH_SECONDS), BATCH_EVENTS))
         plans = [plans[i] for i in admitted.indices] if plans else self._steer(admitted, replies)
-        answered = self.answered(admitted, replies, plans)
+        answered = self.answered(admitted, replies)
         if not (answered.claims and admitted.contracts):
-            return answered.chunk(self.evaluator, {})
+            return self.conclude(answered, plans, {})
         if published and any(plan.needs_answer for plan in plans):  # the executor does not wait for the validator
-            chunk = answered.chunk(self.evaluator, {})
-            self._then[published] = partial(self.follow_ups.start, answered, chunk)
-            return chunk
-        return answered.chunk(
-            self.evaluator, await self.validator.validate(answered.claims, admitted.contracts.checkers)
-        )
+            self._unchecked[published] = answered
+            return self.conclude(answered, plans, {})
+        verdicts = await self.validator.validate(answered.claims, admitted.contracts.checkers)
+        return self.conclude(answered, plans, verdicts)
 
-    def answered(self, admitted: Admitted, replies: Replies, plans: Sequence[Plan]) -> Answered:
-        router = self._link.router if self._link else None
-        high = router.steering.high if router else ()
-        return Answered(admitted, replies, plans, high, now_us(), self.evaluator.claims(admitted, replies), router)
+    async def ask_about_calls(self, questions: Questions) -> Replies | None:
+        """Asks the agent about calls to /v1/decide. None means that the service stops and cannot wait any longer."""
+        if self._gave_up:
+            return None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as limit:
+                self._limits.add(limit)
+                try:
+                    return await self.agent.ask(questions)
+                finally:
+                    self._limits.discard(limit)
+        return None
+
+    def give_up_on_calls(self) -> None:
+        """From now on, the calls that the agent has not answered are counted as shed."""
+        self._gave_up = True
+        for limit in self._limits:
+            limit.reschedule(0)
+
+    def answered(self, admitted: Admitted, replies: Replies) -> Answered:
+        high = self._link.steering.high if self._link else ()
+        return Answered(admitted, replies, high, now_us(), self.evaluator.claims(admitted, replies))
+
+    def conclude(self, answered: Answered, plans: Sequence[Plan], verdicts: Verdicts) -> Chunk:
+        return answered.conclude(self.evaluator, plans, self._link.router if self._link else None, verdicts)
 
     def _steer(self, admitted: Admitted, replies: Replies) -> list[Plan]:
         """Applies the modes to a topic's events. Nothing is handed out for events from anywhere else."""
-        link, batch = self._link, admitted.batch
+        link, batch, executions = self._link, admitted.batch, self.executions
         if not (link and batch.logged) or link.router.only_observes():
             return []
         deadline, stale = link.scenario.rollout.deadline, (time.time() - LEASE_SECONDS) * 1000
@@ -141,7 +171,8 @@ class Pipeline:
             facts = admitted.order_ids[row], admitted.cities[row], admitted.times[row], batch.payloads[i]
             plan = link.plan(Order(*facts, has_production=admitted.production[row] is not None))
             late = batch.logged[i] < stale or (replies.seconds and replies.seconds[row] > deadline)
-            plans.append(plan.unless(Route.LATE) if late else plan)
+            repeated = executions and executions.told_before(batch.sources[i], batch.offsets[i], batch.logged[i])
+            plans.append(plan.unless(Route.LATE) if late or repeated else plan)
         return plans
 
     def unseen(self) -> list[tuple[bool, str]]:
@@ -160,7 +191,7 @@ class Pipeline:
 
     async def _room(self) -> None:
         while (
-            self.agent.saturated()
+            (self.agent.saturated() and not self._gave_up)
             or len(self._items) >= _MAX_ITEMS
             or sum(item.events for item in self._items) >= _MAX_EVENTS
             or sum(item.size for item in self._items) >= _MAX_BYTES
@@ -173,11 +204,23 @@ class Pipeline:
             await self._items[0].result
             # Whatever else is ready goes along, so that many small requests share one write.
             ready = list(takewhile(lambda item: item.result.done(), self._items))
-            await outlet(self.name, [item.result.result() for item in ready])
+            await self._record_and_tell(outlet, ready)
             for _ in ready:
-                (published := self._items.popleft().published).set_result(None)
-                if then := self._then.pop(published, None):
-                    then()
+                self._items.popleft().published.set_result(None)
             if not self._items:
                 self._arrived.clear()
             self._left.set()
+
+    async def _record_and_tell(self, outlet: Outlet, items: list[_Item]) -> None:
+        """Each step is safe before the next begins, so that a crash between any two can be repaired."""
+        output = [item.result.result() for item in items]
+        executions, follow_ups = self.executions, self.follow_ups
+        untold = executions.log([each for each in output if isinstance(each, Chunk)]) if executions else None
+        await outlet(self.name, output)
+        unchecked = [self._unchecked.pop(item.published) for item in items if item.published in self._unchecked]
+        pending = list(map(follow_ups.pending.add, unchecked)) if follow_ups else []
+        if executions and untold:
+            await executions.tell(untold, checks_logged=all(checks.logged for checks in pending))
+        if follow_ups:
+            for checks in pending:
+                follow_ups.start(checks)

@@ -11,7 +11,9 @@ from shadowlane.evaluation.chunk import Chunk
 from shadowlane.intake.batch import Rejection, trace_parents
 from shadowlane.intake.files import batches
 from shadowlane.intake.jsonlines import read_jsonlines
-from shadowlane.mirror.decider import Decider
+from shadowlane.journal.folder import Journal
+from shadowlane.mirror.confirmations import Confirmations
+from shadowlane.mirror.decide.decider import Decider
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pipeline import Pipeline
@@ -19,17 +21,30 @@ from shadowlane.runtime.health import Health
 from shadowlane.runtime.process import background, wait_for
 from shadowlane.windows.monitor import HTTP_LANE, MARK_SECONDS, request_source
 
+_STOP_SECONDS = 12.0
+"""After the signal to stop, the agent has this long for the calls that have been answered."""
+
 
 class RequestMirror:
-    def __init__(self, pipeline: Pipeline, link: Link, health: Health) -> None:
+    def __init__(
+        self, pipeline: Pipeline, link: Link, health: Health, journal: Journal, confirmations: Confirmations
+    ) -> None:
         self._pipeline, self._link, self._health = pipeline, link, health
-        self._decider = Decider(pipeline, link)
+        self._decider = Decider(pipeline, link, journal, confirmations)
         self._requests = 0
 
     @asynccontextmanager
     async def running(self, outlet: Outlet) -> AsyncIterator[None]:
-        async with self._pipeline.running(outlet), background(self._mark), self._decider.running(outlet):
-            yield
+        async def limit_the_stop() -> None:
+            await self._health.stopping.wait()
+            await asyncio.sleep(_STOP_SECONDS)
+            self._pipeline.give_up_on_calls()
+
+        async with asyncio.TaskGroup() as tasks:
+            limit = tasks.create_task(limit_the_stop())
+            async with self._pipeline.running(outlet), background(self._mark), self._decider.running(outlet):
+                yield
+            limit.cancel()
 
     async def decide(self, body: bytes, traceparent: str | None) -> bytes | Rejection:
         return await self._decider.decide(body, traceparent)

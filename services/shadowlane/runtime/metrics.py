@@ -31,7 +31,7 @@ DIVERGED = Counter("shadowlane_diverged", "Compared decisions that differ.", ["s
 ROUTES = Counter("shadowlane_decisions", "Decisions, by what became of the agent's answer.", ["scenario", "route"])
 LEASED = Gauge("shadowlane_leased", "1 while this process may hand out the agent's choices.", ["scenario"])
 UNRECORDED = Counter(
-    "shadowlane_unrecorded", "Calls to /v1/decide answered with no room to evaluate them.", ["scenario"]
+    "shadowlane_unrecorded", "Calls to /v1/decide that were skipped, because the local log had no room.", ["scenario"]
 )
 DECIDE_LATENCY = Histogram("shadowlane_decide_seconds", "One call to /v1/decide.", ["scenario"], buckets=_BOUNDS)
 AGENT_ERRORS = Counter("shadowlane_agent_errors", "Calls that gave no usable answer.", ["scenario", "kind"])

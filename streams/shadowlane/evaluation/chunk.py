@@ -1,7 +1,7 @@
 """What evaluating one batch gives, as Arrow tables. These columns travel on our topics and fill the store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from shadowlane.contracts.findings import FINDING
 from shadowlane.intake.batch import FEW_EVENTS, Fate
+from shadowlane.rollout.steering import Plan
 
 TIME = pa.timestamp("ms", "UTC")
 STAMP = pa.timestamp("us", "UTC")
+_FLOAT = pa.float64()
 
 POSITIONS = pa.schema({"source": pa.string(), "offset": pa.int64(), "logged": pa.int64(), "fate": pa.int8()})
 
@@ -90,6 +92,18 @@ class Amendment:
 
 
 @dataclass(frozen=True, slots=True)
+class Instructions:
+    """What the executor's instructions are made from, for each decision. It is not masked, so it is never stored."""
+
+    plans: Sequence[Plan] = ()
+    """Empty when all are only observed."""
+    production: Sequence[str] = ()
+    choices: Sequence[str] = ()
+    """As JSON, like production's decisions; empty where that side gave none."""
+    versions: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Chunk:
     positions: pa.Table
     """One row for each event of the batch, in order."""
@@ -99,10 +113,21 @@ class Chunk:
     dead_letters: pa.Table
     contracts: pa.Table
     """The files of a snapshot, with the first decisions that name it."""
+    instructions: Instructions = field(default=Instructions(), repr=False)
+
+    @classmethod
+    def shed(cls, sources: Sequence[str], offsets: Sequence[int]) -> "Chunk":
+        """Counts events that there was no room or no time to evaluate."""
+        columns = {"source": list(sources), "offset": list(offsets), "logged": 0, "fate": Fate.SHED.value}
+        return cls(
+            build_table(POSITIONS, len(offsets), columns), *map(empty, (DECISIONS, AUDITS, DEAD_LETTERS, CONTRACTS))
+        )
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
-        return cls(*(pa.concat_tables(getattr(chunk, each.name) for chunk in chunks) for each in fields(cls)))
+        """The tables of all, without instructions."""
+        kinds = ("positions", "decisions", "audits", "dead_letters", "contracts")
+        return cls(*(pa.concat_tables(getattr(chunk, kind) for chunk in chunks) for kind in kinds))
 
     def tables(self) -> dict[str, pa.Table]:
         """The rows to store, by kind."""
@@ -132,12 +157,12 @@ _short_constant = lru_cache(1024)(_constant)  # /v1/decide builds a table for ev
 def build_table(schema: pa.Schema, rows: int, columns: Mapping[str, Any]) -> pa.Table:
     """A column is a sequence, or one value for every row, where () is the empty list. NaN becomes null."""
     arrays = []
-    for field in schema:
-        values = columns[field.name]
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        values = columns[name]
         if isinstance(values, list | range | np.ndarray):
-            arrays.append(pa.array(values, field.type, from_pandas=field.type == pa.float64()))
+            arrays.append(pa.array(values, kind, from_pandas=kind == _FLOAT))
         elif isinstance(values, pa.Array | pa.ChunkedArray):
             arrays.append(values)
         else:
-            arrays.append((_short_constant if rows <= FEW_EVENTS else _constant)(values, field.type, rows))
+            arrays.append((_short_constant if rows <= FEW_EVENTS else _constant)(values, kind, rows))
     return pa.Table.from_arrays(arrays, schema=schema)

@@ -17,7 +17,7 @@ from shadowlane.contracts.findings import Checks
 from shadowlane.evaluation.admission import Admission, Admitted
 from shadowlane.evaluation.answers import Answers, as_texts, read_answers
 from shadowlane.evaluation.audits import build_audits, build_dead_letters
-from shadowlane.evaluation.chunk import CONTRACTS, DECISIONS, POSITIONS, Chunk, build_table, empty
+from shadowlane.evaluation.chunk import CONTRACTS, DECISIONS, POSITIONS, Chunk, Instructions, build_table, empty
 from shadowlane.evaluation.compare import Comparer, Difference
 from shadowlane.evaluation.equivalence import Equivalence
 from shadowlane.evaluation.judgement import UNCHECKED, Judgement, States
@@ -44,7 +44,7 @@ _BLOCKED = Checks.BLOCKED.value
 
 class Evaluator:
     def __init__(self, name: str, scenario: Scenario, policy: SamplingPolicy, node: str) -> None:
-        self._scenario, self._policy, self._node = scenario, policy, node
+        self._name, self._scenario, self._policy, self._node = name, scenario, policy, node
         self._options = Options(scenario.options)
         self._comparer = Comparer(scenario.compare)
         self._equivalence = scenario.compare.equivalent and Equivalence(scenario.compare.equivalent, scenario)
@@ -59,6 +59,14 @@ class Evaluator:
         """A single event that the caller has mapped already need not be mapped again."""
         admitted = Admitted(self.admission.opener.open(batch), self.contracts)
         return admitted, Questions(self.admission.events(admitted, mapped), len(batch), admitted.traceparents)
+
+    def admit_again(self, batch: Batch) -> Admitted:
+        """For events that the agent has answered before. None of them is taken for a duplicate."""
+        admission, admitted = Admission(self._name, self._scenario, self._options), Admitted(batch, self.contracts)
+        admission.recent = None
+        for _ in admission.events(admitted, None):
+            pass
+        return admitted
 
     def claims(self, admitted: Admitted, replies: Replies) -> dict[int, Claim]:
         """By row, the answers that have actions for the validator."""
@@ -81,10 +89,12 @@ class Evaluator:
         high: Sequence[Place] = (),
         states: States | None = None,
         router: Router | None = None,
+        recorded: Instructions | None = None,
     ) -> Chunk:
         """`plans` has one for each admitted event, or none when all are only observed. `high` are the high slices.
 
         With a `router` the plans are settled, and the rows have the final ones. Without one, they are final already.
+        `recorded` is for amending rows: they keep the plans and the versions that they were recorded with.
         """
         batch, rows, keys = admitted.batch, len(admitted.keys), np.array(admitted.keys, np.uint64)
         answers = read_answers(replies, self._scenario.agent.timeout, self._options, admitted.menus)
@@ -102,11 +112,10 @@ class Evaluator:
         sample = draw_audits(
             self._policy, keys, answers.entropy, wrong, admitted.cities, admitted.segments, high, important
         )
-        plans = [
-            plan.unless(Route.FAILED) if failed[i] else plan.unless(Route.HARD_RULE) if check & _BLOCKED else plan
-            for i, (plan, check) in enumerate(zip(plans, checks.tolist() if plans else (), strict=True))
-        ]
-        versions = self._versions(answers, masking)
+        if recorded:
+            plans, versions = recorded.plans, list(recorded.versions)
+        else:
+            plans, versions = _after_mishaps(plans, failed, checks), self._versions(answers, masking)
         if router:
             router.note_answers(turns_of(compress(versions, (~failed).tolist())))
         if router and plans:
@@ -117,7 +126,7 @@ class Evaluator:
         columns = {
             "time": admitted.times,
             "key": keys,
-            "evaluated_at": now_us,
+            "evaluated_at": np.full(rows, now_us),
             "order_id": admitted.order_ids,
             "city": admitted.cities,
             "segment": admitted.segments,
@@ -165,7 +174,8 @@ class Evaluator:
                 masking,
             ),
             build_dead_letters(batch, admitted.rejected, self.admission.mask),
-            self._new_snapshot(admitted.contracts if rows else None),
+            self._new_snapshot(admitted.contracts if rows and not recorded else None),
+            Instructions(plans, production, answers.choice_texts, versions),
         )
 
     def masking(self, admitted: Admitted) -> Masking:
@@ -212,6 +222,14 @@ class Evaluator:
                 self._last_version = version or default
             versions.append(self._last_version)
         return versions
+
+
+def _after_mishaps(plans: Sequence[Plan], failed: npt.NDArray[np.bool_], checks: npt.NDArray[np.uint16]) -> list[Plan]:
+    """An answer that failed, or that a HARD rule blocks, is not handed out."""
+    return [
+        plan.unless(Route.FAILED) if failed[i] else plan.unless(Route.HARD_RULE) if check & _BLOCKED else plan
+        for i, (plan, check) in enumerate(zip(plans, checks.tolist() if plans else (), strict=True))
+    ]
 
 
 def _flags(rows: int, indices: dict[int, Any]) -> npt.NDArray[np.bool_]:

@@ -8,16 +8,14 @@ import pyarrow as pa
 from xxhash import xxh32_hexdigest
 
 from shadowlane.contracts.findings import Finding, Found
-from shadowlane.rollout.steering import Route, decision_id
+from shadowlane.rollout.steering import decision_id
 
 
 def compensations(scenario: str, decisions: pa.Table, verdicts: Sequence[Sequence[Finding]]) -> list[dict[str, Any]]:
-    """One for each violation on an executed decision. `verdicts` has each decision's findings."""
+    """One for each violation. The decisions are executed ones, and `verdicts` has the findings of each."""
     events = {}
     for row, findings in enumerate(verdicts):
         for each in (each for each in findings if each.kind == Found.VIOLATION):
-            if decisions["route"][row].as_py() != Route.EXECUTED:
-                break
             decision = decision_id(decisions["time"][row].value, decisions["key"][row].as_py())
             action = orjson.loads(each.actual)
             name = f"{decision}-{xxh32_hexdigest(orjson.dumps(action, option=orjson.OPT_SORT_KEYS))}"

@@ -1,0 +1,80 @@
+"""Remembers what each call was told, so that a retry is told the same."""
+
+import hashlib
+import os
+from typing import Any, NamedTuple
+
+import orjson
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from shadowlane.config.rollout import Mode
+from shadowlane.config.scenario import Scenario
+from shadowlane.intake.paths import Event, value_at
+from shadowlane.journal.folder import Journal
+from shadowlane.journal.memory import Memory
+from shadowlane.rollout.steering import Plan, Route
+
+_SECONDS = 300
+_MAX_BYTES = 64 << 20
+_NONCE_BYTES = 12
+
+
+class Told(NamedTuple):
+    """What a call was told."""
+
+    plan: Plan
+    version: str
+    """The agent's, when its choice was handed out."""
+    answer: bytes | None
+    """None when it cannot be decrypted, because the retry has other masked values than the first call."""
+
+
+class Retries:
+    """The answers of the last five minutes, by the key of their decision.
+
+    They outlive their records, so with a `mask` each is encrypted under its event's masked values. A retry brings
+    those along, and we keep them nowhere.
+    """
+
+    def __init__(self, scenario: Scenario, journal: Journal) -> None:
+        self._masked = scenario.mask
+        self._memory = Memory(journal, "answers", _SECONDS, _MAX_BYTES)
+
+    def secret_of(self, key: int, event: Event) -> bytes | None:
+        """Call it before the agent gets the event, which it may change."""
+        if not self._masked:
+            return None
+        values = [_value_around(event, path) for path in self._masked]
+        return hashlib.sha256(orjson.dumps([key, values], option=orjson.OPT_SORT_KEYS)).digest()
+
+    def remember(self, key: int, secret: bytes | None, plan: Plan, answer: bytes, version: str = "") -> bool:
+        """Returns whether a restarted process will remember it too."""
+        if secret:
+            nonce = os.urandom(_NONCE_BYTES)
+            answer = nonce + AESGCM(secret).encrypt(nonce, answer, None)
+        return self._memory.put(key, orjson.dumps([plan.mode, plan.route, version, bool(secret)]) + b"\n" + answer)
+
+    def recall(self, key: int, secret: bytes | None) -> Told | None:
+        if (value := self._memory.get(key)) is None:
+            return None
+        head, _, answer = value.partition(b"\n")
+        mode, route, version, encrypted = orjson.loads(head)
+        return Told(Plan(Mode(mode), Route(route)), version, _decrypted(answer, secret) if encrypted else answer)
+
+    def forget_old(self) -> None:
+        self._memory.forget_old()
+
+
+def _value_around(event: Event, path: str) -> Any:
+    """The value at the path. For a path that leads through a list, that whole list."""
+    while (value := value_at(event, path)) is None and "." in path:
+        path = path.rpartition(".")[0]
+    return value
+
+
+def _decrypted(sealed: bytes, secret: bytes | None) -> bytes | None:
+    try:
+        return AESGCM(secret).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None) if secret else None
+    except InvalidTag:
+        return None
