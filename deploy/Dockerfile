@@ -15,7 +15,8 @@ RUN /opt/shadowlane/bin/pip install --no-deps .
 FROM python:3.11-slim
 # The user needs a name, because `shadowlane mode` records who made a change.
 RUN groupadd --gid 10001 shadowlane \
-    && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin shadowlane
+    && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp --shell /usr/sbin/nologin shadowlane \
+    && install --directory --owner 10001 --group 10001 --mode 700 /var/lib/shadowlane
 COPY --from=build /opt/shadowlane /opt/shadowlane
 ENV PATH=/opt/shadowlane/bin:$PATH HOME=/tmp PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
 # Mount shadowlane.yaml here, and every command finds it.

@@ -12,6 +12,7 @@ x-shadowlane: &shadowlane
   volumes:
     - ./shadowlane.yaml:/etc/shadowlane/shadowlane.yaml:ro
     - ../../contracts:/etc/shadowlane/contracts:ro
+    - journal:/var/lib/shadowlane  # the local log; a container takes over what a dead one left
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -151,6 +152,7 @@ secrets:
 volumes:
   kafka:
   clickhouse:
+  journal:
   prometheus:
   alertmanager:
   grafana:

@@ -1,5 +1,6 @@
 store: "http://shadowlane:${CLICKHOUSE_PASSWORD}@clickhouse:8123/shadowlane"
 kafka: {brokers: "kafka:9092"}
+journal: /var/lib/shadowlane/journal
 api:
   tokens:
     viewer: ${SHADOWLANE_VIEWER_TOKEN}

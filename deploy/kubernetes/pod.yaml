@@ -50,6 +50,8 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/shadowlane, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            - {name: journal, mountPath: /var/lib/shadowlane}
       volumes:
         - {name: config, configMap: {name: shadowlane}}
         - {name: tmp, emptyDir: {sizeLimit: 1Gi}}
+        - {name: journal, emptyDir: {}}  # the local log bounds its own size, and outlasts a restart of the container

@@ -4,5 +4,6 @@ metadata:
   name: shadowlane
 spec:
   selector: {app.kubernetes.io/component: api}
+  sessionAffinity: ClientIP  # a retry must reach the process that remembers the first answer
   ports:
     - {name: http, port: 8400, targetPort: http}

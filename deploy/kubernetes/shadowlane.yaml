@@ -1,6 +1,7 @@
 # Put your own ClickHouse, Kafka and scenarios here. The database must exist.
 store: "http://shadowlane:${CLICKHOUSE_PASSWORD}@clickhouse:8123/shadowlane"
 kafka: {brokers: "kafka:9092"}
+journal: /var/lib/shadowlane/journal
 api:
   tokens:
     viewer: ${SHADOWLANE_VIEWER_TOKEN}

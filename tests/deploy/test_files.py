@@ -72,13 +72,16 @@ def test_the_compose_config_loads(name, tmp_path, monkeypatch):
     mount(OURS[name], tmp_path)
     config = load(tmp_path / "etc/shadowlane/shadowlane.yaml", OURS[name]["environment"], monkeypatch)
     assert config.store.get_secret_value().endswith("/" + SERVICES["clickhouse"]["environment"]["CLICKHOUSE_DB"])
+    assert f"journal:{config.journal.parent}" in OURS[name]["volumes"]
     for scenario in config.scenarios.values():
         assert scenario.topic == parse(SERVICES["simulator"]["command"])["topic"]
         assert all(path.exists() for path in scenario.contracts)
 
 
 def test_the_kubernetes_config_loads(monkeypatch):
-    load(KUBERNETES / "shadowlane.yaml", [each["name"] for each in POD["containers"][0]["env"]], monkeypatch)
+    (container,) = POD["containers"]
+    config = load(KUBERNETES / "shadowlane.yaml", [each["name"] for each in container["env"]], monkeypatch)
+    assert {"name": "journal", "mountPath": str(config.journal.parent)} in container["volumeMounts"]
 
 
 @pytest.mark.parametrize("platform", ROLE_LINES)
