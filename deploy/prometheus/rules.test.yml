@@ -16,6 +16,20 @@ tests:
           - exp_labels: {scenario: d, city: a, severity: critical, action: lower, mode: weak}
             exp_annotations: {summary: "d: over 20% of decisions diverge in a"}
 
+  - name: a spike names the version that has it
+    interval: 1m
+    input_series:
+      - {series: 'shadowlane_compared_total{scenario="d",city="a",agent_version="1"}', values: 0+100x10}
+      - {series: 'shadowlane_diverged_total{scenario="d",city="a",agent_version="1"}', values: 0+1x10}
+      - {series: 'shadowlane_compared_total{scenario="d",city="a",agent_version="2"}', values: 0+50x10}
+      - {series: 'shadowlane_diverged_total{scenario="d",city="a",agent_version="2"}', values: 0+50x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: ShadowlaneDivergenceSpike
+        exp_alerts:
+          - exp_labels: {scenario: d, city: a, agent_version: "2", severity: critical, action: lower, mode: weak}
+            exp_annotations: {summary: "d: over 20% of decisions diverge in a"}
+
   - name: the monitor's alerts keep their severity
     interval: 1m
     input_series:

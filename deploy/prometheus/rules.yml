@@ -10,8 +10,8 @@ groups:
       # A second line of defence, from the mirrors' own counters, that needs no closed window and no baseline.
       - alert: ShadowlaneDivergenceSpike
         expr: |
-          sum by (scenario, city) (increase(shadowlane_diverged_total{city!="(other)"}[5m]))
-            / (sum by (scenario, city) (increase(shadowlane_compared_total[5m])) >= 100) > 0.2
+          sum by (scenario, city, agent_version) (increase(shadowlane_diverged_total{city!="(other)"}[5m]))
+            / (sum by (scenario, city, agent_version) (increase(shadowlane_compared_total[5m])) >= 100) > 0.2
         labels: {severity: critical, action: lower, mode: weak}
         annotations:
           summary: "{{ $labels.scenario }}: over 20% of decisions diverge in {{ or $labels.city \"every city\" }}"

@@ -24,10 +24,13 @@ MAX_CITIES = 100
 """A scenario's further cities share one label."""
 _BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 15.0)
 _CITIES: defaultdict[str, set[str]] = defaultdict(set)
+_MAX_VERSIONS = 3
+_VERSIONS: defaultdict[str, list[str]] = defaultdict(list)
+"""By scenario, the versions that have series. The one that answered last comes last."""
 
 EVENTS = Counter("shadowlane_events", "Events read, by what became of them.", ["scenario", "fate"])
-COMPARED = Counter("shadowlane_compared", "Decisions where both sides answered.", ["scenario", "city"])
-DIVERGED = Counter("shadowlane_diverged", "Compared decisions that differ.", ["scenario", "city"])
+COMPARED = Counter("shadowlane_compared", "Decisions where both sides answered.", ["scenario", "city", "agent_version"])
+DIVERGED = Counter("shadowlane_diverged", "Compared decisions that differ.", ["scenario", "city", "agent_version"])
 ROUTES = Counter("shadowlane_decisions", "Decisions, by what became of the agent's answer.", ["scenario", "route"])
 LEASED = Gauge("shadowlane_leased", "1 while this process may hand out the agent's choices.", ["scenario"])
 UNRECORDED = Counter(
@@ -89,17 +92,39 @@ def observe_checks(scenario: str, decisions: pa.Table, results: Iterable[str] = 
         CHECKS.labels(scenario, result).inc(int(np.count_nonzero(checks & CHECK_SUMS[result].value)))
 
 
+def _observe_comparisons(scenario: str, decisions: pa.Table) -> None:
+    """By version too, so that a rule on these counters does not lower the incumbent for a bad canary."""
+    (city, cities), labelled = codes(decisions["city"]), _CITIES[scenario]
+    labelled.update([name for name in cities if name not in labelled][: MAX_CITIES - len(labelled)])
+    version, versions = codes(decisions["agent_version"])
+    commonest = np.argsort(-np.bincount(version))[:_MAX_VERSIONS].tolist()
+    _keep_series(scenario, [versions[number] for number in commonest])
+    shares = {versions[number]: version == number for number in commonest}
+    if len(versions) > _MAX_VERSIONS:
+        shares[OTHER] = ~np.isin(version, commonest)
+    for label, rows in shares.items():
+        for counter, column in ((COMPARED, "compared"), (DIVERGED, "diverged")):
+            counts = np.bincount(city, decisions[column].to_numpy() & rows).tolist()
+            for name, count in zip(cities, counts, strict=True):
+                counter.labels(scenario, name if name in labelled else OTHER, label).inc(count)
+
+
+def _keep_series(scenario: str, versions: list[str]) -> None:
+    """Makes room for these versions by removing the series of those that have been silent longest."""
+    known = [name for name in _VERSIONS[scenario] if name not in versions] + versions
+    for name in known[:-_MAX_VERSIONS]:
+        for counter in (COMPARED, DIVERGED):
+            counter.remove_by_labels({"scenario": scenario, "agent_version": name})
+    _VERSIONS[scenario] = known[-_MAX_VERSIONS:]
+
+
 def observe(scenario: str, chunk: Chunk) -> None:
     decisions = chunk.decisions
     observe_checks(scenario, decisions)
     UNDECIDED.labels(scenario).inc(pc.sum(pc.equal(decisions["production"], "")).as_py() or 0)
     for fate, count in zip(Fate, chunk.fates(), strict=True):
         EVENTS.labels(scenario, fate.name.lower()).inc(count)
-    (city, cities), labelled = codes(decisions["city"]), _CITIES[scenario]
-    labelled.update([name for name in cities if name not in labelled][: MAX_CITIES - len(labelled)])
-    for counter, column in ((COMPARED, "compared"), (DIVERGED, "diverged")):
-        for name, count in zip(cities, np.bincount(city, decisions[column].to_numpy()).tolist(), strict=True):
-            counter.labels(scenario, name if name in labelled else OTHER).inc(count)
+    _observe_comparisons(scenario, decisions)
     for route, count in zip(Route, np.bincount(decisions["route"].to_numpy()).tolist(), strict=False):
         ROUTES.labels(scenario, route.name.lower()).inc(count)
     _LATENCY.observe(scenario, decisions["latency_us"].drop_null().to_numpy() / 1e6)

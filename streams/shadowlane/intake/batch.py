@@ -27,7 +27,7 @@ class Fate(IntEnum):
     DUPLICATE = 2
     REJECTED = 3
     SHED = 4
-    """Skipped for being too old."""
+    """Skipped for being too old, or for lack of room or time."""
     ORPHAN = 5
     """Production's decision on an order that never came. It is no event, and so not among those read."""
 
