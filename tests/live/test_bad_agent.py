@@ -63,6 +63,7 @@ def test_a_new_version_inherits_neither_the_mode_nor_the_verdict(project):
     status, refusal = service.call("GET", f"{VERDICT}?segment=nonexistent")
     assert (status, "no query parameter 'segment'" in refusal["detail"]) == (400, True)
     assert service.call("PUT", f"{MODE}?city=a", {"mode": "strong"})[0] == 400
+    assert service.call("GET", f"{VERDICT}?version=")[0] == 422
     assert service.call("GET", f"{VERDICT}?version=2")[1]["verdict"] == "inconclusive"
     assert (project.json("mode", "dispatch", "strong")["mode"], source(service)) == ("strong", "agent")
     service.kill()

@@ -6,8 +6,8 @@ from itertools import cycle
 import pytest
 
 from shadowlane.baselines.channels import Signal
-from shadowlane.config.rollout import Mode
-from shadowlane.rollout.limits import Arrival, LimitCheck
+from shadowlane.config.rollout import Limits, Mode
+from shadowlane.rollout.limits import Arrival, LimitCheck, LimitsMemory
 from tests.support.live import WALL, Live
 from tests.support.traffic import clumps
 
@@ -87,10 +87,10 @@ def test_a_burst_of_one_second_in_heavy_traffic_is_withheld_and_lowers_nothing()
 
 @pytest.mark.parametrize(("per_second", "mean_clump"), [(1, 1.25), (4, 3), (100, 3)])
 def test_a_good_agent_with_clumps_is_not_over_the_limit(per_second, mean_clump):
-    faults, check = clumps(random.Random(per_second), 300_000, 0.02, mean_clump), LimitCheck([])
+    faults, check = clumps(random.Random(per_second), 300_000, 0.02, mean_clump), LimitCheck(Limits(), LimitsMemory())
     for second, start in enumerate(range(0, len(faults), per_second)):
         arrival = Arrival("a", "", per_second, sum(faults[start : start + per_second]), 0)
-        check.add(Signal.DIVERGENCE, [arrival], lambda *_: 0.05, second)
+        check.add(Signal.DIVERGENCE, [arrival], second)
         assert check.exceedances(second) == []
 
 
@@ -123,11 +123,35 @@ def test_the_rate_that_an_operator_overruled_stands_in_for_the_limit_and_no_more
     assert live.changes()[-1] == (None, "a", "weak", "divergence")
 
 
-def test_an_overruled_rate_ends_with_its_alert():
-    live = Live()
-    until_lowered(live, lambda: [[live.order(True) for _ in range(4)]])
+@pytest.mark.parametrize(
+    ("before", "after"), [((200, 3000), 0), ((200, 0), 450), ((10, 0), 0)], ids=["fixed", "fixed later", "a clump"]
+)
+def test_forcing_an_agent_that_is_good_again_leaves_a_relapse_bounded(before, after):
+    live = Live(rollout={"holdout": 0})
+
+    def run(wrong, orders):
+        return [route for _ in range(orders // 10) for route in live.second([live.order(wrong) for _ in range(10)])]
+
+    run(False, 600)
+    run(True, before[0])
+    run(False, before[1])
     live.ask("put", **FORCE)
-    for _ in range(1200):
-        live.second([live.order()])
-    assert [alert["closed_because"] for alert in live.alerts()] == ["recovered"]
-    assert live.second([live.order(True) for _ in range(41)]).count("executed") == 22
+    run(False, after)
+    assert live.ask()["versions"][0]["allowances"] == []
+    assert run(True, 300).count("executed") <= 20 + 0.05 * 300
+    assert live.changes()[-1] == (None, "a", "weak", "divergence")
+
+
+def test_an_agent_that_goes_wrong_after_a_forgiven_burst_is_lowered_as_soon():
+    live = Live()
+    for second in range(8):
+        live.second([live.order(second == 1) for _ in range(1000)])
+    until_lowered(live, lambda: [[live.order(True) for _ in range(4)]], most=15)
+
+
+def test_windows_older_than_an_alert_that_opened_on_arrival_belong_to_it():
+    live = Live()
+    for second in range(80):
+        live.second([live.order(True, skew=8 * HOUR if second < 10 else -600) for _ in range(20)])
+    assert live.overseer.watch.now > 0
+    assert ([alert["city"] for alert in live.alerts()], live.changes()) == (["a"], [(None, "a", "weak", "divergence")])

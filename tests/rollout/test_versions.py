@@ -70,14 +70,67 @@ def test_a_canary_that_has_the_mode_too_loses_it_alone():
     assert (live.changes()[1:], last[0]) == ([("2", "a", "weak", "divergence")], "executed")
 
 
-def test_a_crash_is_put_down_to_the_version_in_its_process():
+@pytest.mark.parametrize("answers", [[], ["2"]], ids=["from its start", "after an answer"])
+def test_a_new_version_that_crashes_fails_the_verdict_and_does_not_lower_the_old_one(answers):
     live = Live()
     routes(live, version="1")
     live.restart()
-    routes(live, version="2")
+    live.second([live.order(version=version) for version in answers])
     routes(live, 30, crashes=True)
+    assert (live.alerts()[0]["signal"], live.ask()["verdict"]) == ("errors", "fail")
     live.restart()
-    assert (live.alerts()[0]["signal"], routes(live, version="1")) == ("errors", {"executed"})
+    assert routes(live, version="1") == {"executed"}
+
+
+def test_the_crashes_of_a_canary_behind_the_same_address_are_not_the_incumbents():
+    live = Live()
+    for _ in range(100):
+        last = live.second(
+            [live.order(version="1"), live.order(version="2"), live.order(version="1"), live.order(crashes=1)]
+        )
+    assert (last[0], live.changes(), live.ask(version="2")["verdict"]) == ("executed", [], "fail")
+
+
+def test_under_a_canarys_alert_the_incumbent_is_lowered_only_where_it_goes_wrong():
+    live = Live()
+    for second in range(300):
+        incumbent = [live.order(city == "a" and second > 60, city, version="1") for city in "abcdef" * 2]
+        live.second([*incumbent, *(live.order(True, city, version="2") for city in "abcdef")])
+    assert ([alert["city"] for alert in live.alerts()], live.changes()) == ([None], [("1", "a", "weak", "divergence")])
+
+
+def test_one_stray_answer_does_not_make_a_retired_version_a_running_one():
+    live = Live()
+    for version, seconds in (("1", 10), ("2", 100), ("1", 1), ("2", 10)):
+        routes(live, seconds, version=version)
+    assert (live.ask()["mode"], live.ask()["warnings"]) == ("observe", [])
+
+
+@pytest.mark.parametrize(("others", "skew"), [(0, 8 * 3600), (0, -3600), (8 * 3600, 8 * 3600)])
+def test_an_earned_mode_is_lost_whatever_the_event_times_of_the_failing_city(others, skew):
+    strong = MINUTE_GATE | {"running": "2m", "divergence": "1%"}
+    live = Live(rollout={"holdout": 0, "gates": {"strong": strong}})
+    routes(live, 200, count=10)
+    assert live.ask("put", mode=Mode.STRONG)["versions"][0]["origin"] == "earned"
+    for _ in range(100):
+        live.second([live.order(skew=others), *(live.order(n == 0, "z", skew) for n in range(25))])
+    assert live.changes()[1:] == [(None, "z", "weak", "divergence")]
+
+
+def test_a_version_that_was_withdrawn_gathers_no_evidence_while_it_is_silent():
+    watch, traffic = new_watch(), Traffic({"a": 5}, divergence=0.001, segments={"": 1})
+    feed(watch, traffic.windows(DAY, version="2"))
+    feed(watch, traffic.windows(6 * DAY + 60))
+    assert ask(watch, "show", version="2")["gates"][0]["figure"] == 0
+    assert "refused" in ask(watch, "put", mode=Mode.STRONG, version="2")
+
+
+def test_asking_for_a_configured_mode_makes_it_earned_only_once_its_gates_pass():
+    live = Live(rollout=EARNING | {"mode": "strong"})
+    routes(live)
+    assert live.ask("put", mode=Mode.STRONG)["versions"][0]["origin"] == "configured"
+    routes(live, 130)
+    assert live.ask("put", mode=Mode.STRONG)["versions"][0]["origin"] == "earned"
 
 
 def test_forcing_is_for_the_running_version_and_lowering_for_every_version():

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from fastapi import Request as HttpRequest
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from pydantic_core import PydanticSerializationError
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _MODE = ("city", "mode", "cities", "versions", "learning", "toggle", "alerts", "warnings")
 _VERDICT = ("verdict", "for_mode", "city", "mode", "reasons", "gates")
+Version = Annotated[str | None, Query(min_length=1, max_length=MAX_LABEL)]
+"""An empty one is refused: it is a deployment tool's unset argument, and must not get the incumbent's verdict."""
 _NO_PASS: dict[int | str, dict[str, Any]] = {412: {"model": dict[str, Any], "description": "With `strict`: not a pass"}}
 
 
@@ -85,9 +87,9 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         return list(links)
 
     @router.get("/scenarios/{scenario}/mode", dependencies=viewer)
-    async def get_mode(scenario: str, city: str | None = None, version: str = "") -> dict[str, Any]:
+    async def get_mode(scenario: str, city: str | None = None, version: Version = None) -> dict[str, Any]:
         """The mode of the scenario or one city, with each version's, the open alerts and the warnings."""
-        return await ask(scenario, _MODE, "show", city=city and city[:MAX_LABEL], version=version[:MAX_LABEL])
+        return await ask(scenario, _MODE, "show", city=city and city[:MAX_LABEL], version=version or "")
 
     @router.put("/scenarios/{scenario}/mode", dependencies=operator)
     async def put_mode(scenario: str, change: ModeChange) -> dict[str, Any]:
@@ -100,7 +102,7 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         response: Response,
         city: str | None = None,
         mode: Literal["weak", "strong"] = "strong",
-        version: str = "",
+        version: Version = None,
         strict: bool = False,
     ) -> dict[str, Any]:
         """Whether the gates for a mode pass, for one version or for all running ones.
@@ -108,7 +110,7 @@ def modes_router(access: Access, links: Mapping[str, Link]) -> APIRouter:
         With `strict`, anything but a pass answers 412.
         """
         try:
-            about = {"city": city and city[:MAX_LABEL], "version": version[:MAX_LABEL]}
+            about = {"city": city and city[:MAX_LABEL], "version": version or ""}
             result = await ask(scenario, _VERDICT, "show", mode=Mode(mode), **about)
         except UnavailableError as error:
             result = {"scenario": scenario, "verdict": "inconclusive", "reasons": [str(error)], "gates": []}

@@ -28,8 +28,8 @@ _SURVEYED = 200
 _SHOWN = 5
 _COLUMNS = ("order_id", "time", "city", "segment", "production", "choice", "entropy", "diverged")
 _NO_VERSION = (
-    "warning: the agent has no version, so a changed agent would keep the mode that this one earned. "
-    "Set `agent.version`, or give `version` in each answer"
+    "the agent has no version, so a changed agent would keep the mode that this one earned. "
+    "Set `agent.version`, or give `version` in each answer. Like any new version, it will then start in observe"
 )
 
 
@@ -120,7 +120,11 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
             )
             batch = next(joined(scenario, join, [batch], theirs), None)
     if not batch:
-        findings += [] if scenario.agent.known_version else [Finding(f"{name} agent", True, _NO_VERSION)]
+        findings += (
+            []
+            if scenario.agent.known_version
+            else [Finding(f"{name} agent", True, f"warning: unless its answers give one, {_NO_VERSION}")]
+        )
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
     pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))
@@ -137,7 +141,7 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
     findings += [Finding(f"{name} agent", False, f"{kind}: {detail}") for kind, detail in sorted(errors)]
     answers = [row for row in chunk.decisions.select(["error", "agent_version"]).to_pylist() if not row["error"]]
     if any(not row["agent_version"] for row in answers):
-        findings.append(Finding(f"{name} agent", True, _NO_VERSION))
+        findings.append(Finding(f"{name} agent", True, f"warning: {_NO_VERSION}"))
     if len(chunk.decisions):
         findings.append(Finding(name, True, "the first events map like this", _events(chunk)))
     elif len(batch.unasked) == len(batch):

@@ -94,6 +94,9 @@ def _describe(standing: dict[str, Any]) -> str:
         parts.append(f"  Limited to: {printable(orjson.dumps(standing['toggle']).decode())}")
     if standing["alerts"]:
         parts.append("\n".join(f"  Alert: {printable(alert['message'])}" for alert in standing["alerts"]))
+    if allowances := [each for version in standing["versions"] if version["running"] for each in version["allowances"]]:
+        rows = [[each["signal"], each["city"], each["segment"] or None, f"{each['rate']:.1%}"] for each in allowances]
+        parts.append(plain_table(["Limit widened by force", "City", "Segment", "To"], rows, "  "))
     if standing["warnings"]:
         parts.append("\n".join(f"  Warning: {printable(warning)}" for warning in standing["warnings"]))
     gates = [f"    {gate['verdict']:<14}{printable(gate['reason'])}" for gate in standing["gates"]]

@@ -32,6 +32,7 @@ def _scenario(focus: Focus) -> Row:
         **standing["strong"],
         "mode": standing["mode"],
         "city_modes": standing["modes"],
+        "versions": standing["versions"],
         "warnings": standing["warnings"],
         "events": charts.totals(scope),
         "figures": counts,

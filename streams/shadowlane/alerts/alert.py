@@ -31,6 +31,8 @@ class Alert:
     closed_at: int | None = None
     closed_because: str | None = None
     revision: int = 0
+    covers_from: int | None = None
+    """For an alert that opened as decisions arrived: the first minute whose window had not closed then."""
 
     def reaches(self, city: str | None) -> bool:
         """Whether it concerns this city. Every alert concerns None, the whole scenario."""

@@ -27,7 +27,9 @@ class Attribution:
     def of(self, trigger: int) -> int:
         tree, node = self._tree, trigger
         while tree.level(node) < SLICE:
-            child = max((each for each in self._children(node) if not self._explained(each)), key=self._surprise)
+            if not (unexplained := [each for each in self._children(node) if not self._explained(each)]):
+                break
+            child = max(unexplained, key=self._surprise)
             if self._spreads(child, node) or not self._accounts_for(child, node):
                 break
             node = child

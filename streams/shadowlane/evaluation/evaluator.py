@@ -23,6 +23,7 @@ from shadowlane.evaluation.equivalence import Equivalence
 from shadowlane.evaluation.judgement import UNCHECKED, Judgement, States
 from shadowlane.evaluation.masking import Masking
 from shadowlane.evaluation.options import Options
+from shadowlane.evaluation.versions import CallVersions
 from shadowlane.expressions.compiler import compile_condition
 from shadowlane.intake.batch import Batch
 from shadowlane.intake.mapping import MAX_LABEL, Mapped, as_label
@@ -53,7 +54,7 @@ class Evaluator:
         self.contracts: Contracts | None = None
         """Those that the next batch is held to."""
         self._stored: str | None = None
-        self._last_version = scenario.agent.known_version
+        self._call_versions = CallVersions(scenario.agent.known_version)
 
     def prepare(self, batch: Batch, mapped: Mapped | None = None) -> tuple[Admitted, Questions]:
         """A single event that the caller has mapped already need not be mapped again."""
@@ -211,17 +212,8 @@ class Evaluator:
         return compared, diffs
 
     def _versions(self, answers: Answers, masking: Masking) -> list[str]:
-        """Of each answer. A call that failed and stated none is put down to the version that answered before it."""
-        default, rows = self._scenario.agent.known_version, len(answers.choices)
-        if not answers.versions and self._last_version == default:
-            return [default] * rows
-        stated = masking.texts([as_label(version) or "" for version in answers.versions]) or [""] * rows
-        versions = []
-        for row, version in enumerate(stated):
-            if version or row not in answers.failures:
-                self._last_version = version or default
-            versions.append(self._last_version)
-        return versions
+        stated = masking.texts([as_label(version) or "" for version in answers.versions])
+        return self._call_versions.of(stated, len(answers.choices), answers.failures)
 
 
 def _after_mishaps(plans: Sequence[Plan], failed: npt.NDArray[np.bool_], checks: npt.NDArray[np.uint16]) -> list[Plan]:

@@ -40,6 +40,7 @@ class Evidence:
 
     def __init__(self, period: int, saved: dict[str, Any]) -> None:
         self._period, self.bucket_minutes = period, math.ceil(period / _BUCKETS)
+        self._longest_silence = max(_LONGEST_GAP, period // 2)
         if saved.get("period") != period:  # buckets of another width say nothing of this period
             saved = {}
         self._sums = saved.get("sums", np.zeros((0, _BUCKETS + 1, len(COUNTS))))
@@ -63,7 +64,7 @@ class Evidence:
         for number in np.unique(city).tolist():
             seen = np.concatenate([self._times[number, [LAST]], minute[city == number]])
             # A long silence is not running.
-            resumed = seen[1:][np.diff(seen) > max(_LONGEST_GAP, self._period // 2)]
+            resumed = seen[1:][np.diff(seen) > self._longest_silence]
             self._times[number, SINCE] = resumed.max(initial=self._times[number, SINCE])
             self._times[number, LAST] = seen[-1]
 
@@ -74,9 +75,11 @@ class Evidence:
     def figures(self, city: int | None, now: int) -> Figures:
         which = slice(None) if city is None else slice(city, city + 1)
         times = self._times[which][self._times[which, LAST] >= now - self._period]
-        since = max(times[:, SINCE].min(), times[:, RESTARTED].max()) if len(times) else now
+        last = int(times[:, LAST].max(initial=0))
+        running = len(times) > 0 and now - last <= self._longest_silence
+        minutes = last + 1 - int(max(times[:, SINCE].min(), times[:, RESTARTED].max())) if running else 0
         sums = self._sums[which][:, self._in_period(now)].sum(axis=(0, 1))
-        return Figures.of(max(now - int(since), 0), sums.tolist())
+        return Figures.of(max(minutes, 0), sums.tolist())
 
     def by_city(self, cities: int, now: int) -> Floats:
         """The COUNTS of the period, for each of so many cities."""

@@ -1,25 +1,22 @@
-"""Holds one version's live decisions to the absolute limits, in the order that they arrive. It reads no event time.
-
-For each signal and place it keeps a CUSUM (Page, 1954): the faults beyond what the limit allows, never below zero.
-"""
+"""Holds one version's live decisions to the absolute limits, in the order that they arrive. It reads no event time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from shadowlane.baselines.channels import Signal
 from shadowlane.baselines.tree import EVERYWHERE, Place, places_of
-from shadowlane.rollout.gates import SURELY, wilson
+from shadowlane.config.rollout import Limits
+from shadowlane.rollout.excursion import THRESHOLD, Excursion
+from shadowlane.rollout.locating import SUSPECT_EXCESS, is_reported, is_widespread, places_to_report
 
-_THRESHOLD = 45.0
-"""The excess of faults at which a place is over its limit. A good agent's clumps stay well below it."""
-_CONFIRM_SECONDS = 5.0
-"""An excess must stand for this long. In heavy traffic, that of a short burst has begun to fall by then."""
-_STILL_HIGH = 0.9
 _RECENT_SECONDS = 600.0
-_FEWEST_FAULTS = 10
+_SAVED_FAULTS = 10
 _MAX_EXCURSIONS = 10_000
+_MAX_ALLOWANCES = 2000
+_SLACK = 20.0
+"""An allowance ends when its place has had this many faults fewer than the plain limit allows."""
 
 
 class Arrival(NamedTuple):
@@ -33,58 +30,6 @@ class Arrival(NamedTuple):
     """Their event time, which only dates the alert."""
 
 
-@dataclass(slots=True)
-class Excursion:
-    """A stretch of one place's decisions during which its faults have stayed above what the limit allows."""
-
-    first_minute: int
-    last_minute: int = 0
-    decisions: int = 0
-    faults: int = 0
-    allowed: float = 0.0
-    excess: float = 0.0
-    peak: float = 0.0
-    reported: bool = False
-    reached_at: float | None = None
-    """When the excess reached the threshold, on the monitor's monotonic clock, as is `grew_at`."""
-    grew_at: float | None = None
-
-    @property
-    def rate(self) -> float:
-        return self.faults / self.decisions
-
-    @property
-    def limit(self) -> float:
-        return self.allowed / self.decisions
-
-    def is_over_limit(self, z: float) -> bool:
-        return self.faults >= _FEWEST_FAULTS and wilson(self.faults, self.decisions, z)[0] > self.limit
-
-    def add(self, more: "Excursion", now: float) -> None:
-        self.last_minute = max(self.last_minute, more.last_minute)
-        self.decisions += more.decisions
-        self.faults += more.faults
-        self.allowed += more.allowed
-        self.excess += more.faults - more.allowed
-        if more.faults > more.allowed:
-            self.grew_at = now
-        if self.reported:  # so that it falls soon after the incident has ended
-            self.excess = min(self.excess, _THRESHOLD)
-        self.peak = max(self.peak, self.excess)
-        if self.excess < _THRESHOLD:
-            self.reached_at, self.peak = None, self.excess
-        elif self.reached_at is None:
-            self.reached_at = now
-
-    def is_due(self, now: float) -> bool:
-        if self.reached_at is None:
-            return False
-        if self.reported:
-            return self.grew_at == now
-        confirmed = now - self.reached_at >= _CONFIRM_SECONDS and self.excess >= _STILL_HIGH * self.peak
-        return confirmed and self.is_over_limit(SURELY)
-
-
 class Exceedance(NamedTuple):
     """A place that is over a limit."""
 
@@ -95,43 +40,60 @@ class Exceedance(NamedTuple):
     """False when it was reported before, and is still going on."""
 
 
-SavedExcursions = list[tuple[Signal, Place, Excursion]]
+@dataclass(slots=True)
+class Allowance:
+    """A rate that an operator overruled. It stands in for the limit until the place is back under the limit."""
+
+    rate: float
+    slack: float = 0.0
+
+
+@dataclass(slots=True)
+class LimitsMemory:
+    """What a checkpoint holds of a `LimitCheck`."""
+
+    excursions: list[tuple[Signal, Place, Excursion]] = field(default_factory=list)
+    allowances: list[tuple[Signal, Place, Allowance]] = field(default_factory=list)
 
 
 class LimitCheck:
     """Finds the places in which one version is over an absolute limit."""
 
-    def __init__(self, saved: SavedExcursions) -> None:
+    def __init__(self, limits: Limits, memory: LimitsMemory) -> None:
+        self._limits = limits
         self._excursions = defaultdict[Signal, dict[Place, Excursion]](dict)
-        for signal, place, excursion in saved:
+        self.allowances = defaultdict[Signal, dict[Place, Allowance]](dict)
+        for signal, place, excursion in memory.excursions:
             self._excursions[signal][place] = excursion
+        for signal, place, allowance in memory.allowances:
+            self.allowances[signal][place] = allowance
 
-    def state(self) -> SavedExcursions:
+    def state(self) -> LimitsMemory:
         """Without the times, which mean nothing to another process."""
-        return [
+        excursions = [
             (signal, place, replace(excursion, reached_at=None, grew_at=None))
-            for signal, excursions in self._excursions.items()
-            for place, excursion in excursions.items()
-            if excursion.faults >= _FEWEST_FAULTS
+            for signal, by_place in self._excursions.items()
+            for place, excursion in by_place.items()
+            if excursion.faults >= _SAVED_FAULTS
         ]
+        allowances = [(signal, *each) for signal, by_place in self.allowances.items() for each in by_place.items()]
+        return LimitsMemory(excursions, allowances)
+
+    def limit(self, signal: Signal, city: str | None, segment: str | None) -> float:
+        """The absolute limit in a place, or the rate that stands in for it."""
+        limit: float = getattr(self._limits, signal)
+        allowances = self.allowances[signal]
+        for place in places_of(city, segment) if allowances else ():
+            if place in allowances:
+                limit = max(limit, allowances[place].rate)
+        return limit
 
     def is_watching(self, signal: Signal) -> bool:
         """If not, arrivals without a fault change nothing."""
-        return bool(self._excursions[signal])
+        return bool(self._excursions[signal] or self.allowances[signal])
 
-    def add(self, signal: Signal, arrivals: Iterable[Arrival], limit: Callable[[str, str], float], now: float) -> None:
-        excursions = self._excursions[signal]
-        sums: dict[Place, Excursion] = {}
-        for city, segment, decisions, faults, minute in arrivals:
-            allowed = decisions * limit(city, segment)
-            # A city that has been reported is no evidence against the whole scenario.
-            reported_alone = _is_reported(excursions, (city, None)) and not _is_reported(excursions, EVERYWHERE)
-            for place in places_of(city, segment)[1 if reported_alone else 0 :]:
-                total = sums.setdefault(place, Excursion(minute))
-                total.first_minute, total.last_minute = min(total.first_minute, minute), max(total.last_minute, minute)
-                total.decisions += decisions
-                total.faults += faults
-                total.allowed += allowed
+    def add(self, signal: Signal, arrivals: Iterable[Arrival], now: float) -> None:
+        excursions, sums = self._excursions[signal], self._sum_by_place(signal, arrivals)
         for place, total in sums.items():
             excursion = excursions.setdefault(place, Excursion(total.first_minute))
             excursion.add(total, now)
@@ -139,16 +101,22 @@ class LimitCheck:
                 del excursions[place]
         for place in sorted(excursions, key=lambda place: excursions[place].excess)[:-_MAX_EXCURSIONS]:
             del excursions[place]
+        allowances, limit = self.allowances[signal], getattr(self._limits, signal)
+        for place in allowances.keys() & sums.keys():
+            allowance, total = allowances[place], sums[place]
+            allowance.slack = max(allowance.slack + limit * total.decisions - total.faults, 0)
+            if allowance.slack >= _SLACK:
+                del allowances[place]
 
     def exceedances(self, now: float) -> list[Exceedance]:
         found = []
         for signal, excursions in self._excursions.items():
-            due = [place for place, excursion in excursions.items() if excursion.is_due(now)]
-            named = _narrowest(due, excursions)
+            due = [place for place, each in excursions.items() if each.reached_at is not None and each.is_due(now)]
+            named = places_to_report(due, excursions)
             news = [place for place in named if not excursions[place].reported]
             found += [Exceedance(signal, place, replace(excursions[place]), place in news) for place in named]
             # What a city explains is no evidence against the scenario.
-            if news and EVERYWHERE not in named and not _is_reported(excursions, EVERYWHERE):
+            if news and EVERYWHERE not in named and not is_reported(excursions, EVERYWHERE):
                 excursions.pop(EVERYWHERE, None)
             for place in excursions.keys() & {*due, *named, *((city, None) for city, _ in named)}:
                 excursions[place].reported = True
@@ -160,78 +128,50 @@ class LimitCheck:
             (signal, place)
             for signal, excursions in self._excursions.items()
             for place, each in excursions.items()
-            if each.reported and each.excess >= _THRESHOLD / 2
+            if each.reported and not each.is_recovering()
             if each.grew_at is not None and now - each.grew_at < _RECENT_SECONDS
         ]
 
-    def overrule(self, city: str | None) -> dict[tuple[Signal, Place], float]:
-        """Forgets the excursions in a city, or everywhere. Returns the rates of those that were over their limit."""
-        rates: dict[tuple[Signal, Place], float] = {}
+    def overrule(self, city: str | None, has_alert: Callable[[Signal, str | None], bool]) -> None:
+        """Allows each rate in a city, or anywhere, that is over its limit now. A clump is no rate."""
         for signal, excursions in self._excursions.items():
             for place, excursion in excursions.items():
-                recovering = excursion.reported and excursion.excess < _THRESHOLD / 2
-                if recovering or not excursion.is_over_limit(z=1.96):
+                enough = SUSPECT_EXCESS if has_alert(signal, place[0]) else THRESHOLD
+                if excursion.is_recovering() or not (excursion.reported or excursion.excess >= enough):
                     continue
-                if place == EVERYWHERE and _is_widespread(excursions):
-                    rates.setdefault((signal, (city, None)), excursion.rate)
+                if (
+                    place == EVERYWHERE
+                    and is_widespread(excursions)
+                    and (city is None or (city, None) not in excursions)
+                ):
+                    self.allow(signal, (city, None), excursion.rate)
                 elif place != EVERYWHERE and city in (None, place[0]):
-                    rates[signal, place] = excursion.rate
+                    self.allow(signal, place, excursion.rate)
             for place in [place for place in excursions if city is None or place[0] in (city, None)]:
                 del excursions[place]
-        return rates
 
+    def allow(self, signal: Signal, place: Place, rate: float) -> None:
+        """The limit itself is added as a margin."""
+        limit = getattr(self._limits, signal)
+        if rate > limit and len(self.allowances[signal]) < _MAX_ALLOWANCES:
+            self.allowances[signal][place] = Allowance(min(rate + limit, 1))
 
-def _is_reported(excursions: Mapping[Place, Excursion], place: Place) -> bool:
-    return place in excursions and excursions[place].reported
+    def end_allowances(self, city: str | None) -> None:
+        for allowances in self.allowances.values():
+            for place in [place for place in allowances if city in (None, place[0])]:
+                del allowances[place]
 
-
-def _narrowest(due: list[Place], excursions: Mapping[Place, Excursion]) -> list[Place]:
-    """One place for each incident: the scenario, a city, or the one slice that explains its city."""
-    cities = [city for city, _ in due if city is not None]
-    if EVERYWHERE in due:
-        if not _is_widespread(excursions):
-            cities += _suspects(excursions)
-        elif not excursions[EVERYWHERE].reported:
-            return [EVERYWHERE]
-    slices = defaultdict[str | None, list[Place]](list)
-    for place in excursions if cities else ():
-        if place[1] is not None:
-            slices[place[0]].append(place)
-    named = [EVERYWHERE] if EVERYWHERE in due and excursions[EVERYWHERE].reported else []
-    for city in dict.fromkeys(cities):
-        worst = max(slices[city], key=lambda place: excursions[place].faults, default=(city, None))
-        whole = excursions.get((city, None))
-        if whole is None or ((city, None) not in due and worst in due) or _explains(excursions[worst], whole):
-            named.append(worst)
-        else:
-            named.append((city, None))
-    return named
-
-
-def _explains(part: Excursion, whole: Excursion) -> bool:
-    """Whether a part has nearly all of the faults, although the whole had a fair number of other decisions."""
-    return part.faults >= 0.9 * whole.faults and part.decisions <= 0.9 * whole.decisions
-
-
-def _suspects(excursions: Mapping[Place, Excursion]) -> list[str]:
-    """The cities with an excess that chance does not explain."""
-    return [
-        city
-        for (city, segment), each in excursions.items()
-        if city is not None and segment is None and each.excess >= _THRESHOLD / 3 and not each.reported
-    ]
-
-
-def _is_widespread(excursions: Mapping[Place, Excursion]) -> bool:
-    """Whether the scenario's excess is the scenario's own, and not that of a few cities."""
-    whole, suspects = excursions[EVERYWHERE], [excursions[city, None] for city in _suspects(excursions)]
-    if whole.reported or sum(each.excess for each in suspects) < 0.75 * whole.excess:
-        return True
-    other_decisions = whole.decisions - sum(each.decisions for each in suspects)
-    other_faults = whole.faults - sum(each.faults for each in suspects)
-    # The other cities may be just as wrong, and only too thin to be suspects.
-    measurable = _FEWEST_FAULTS / 2 <= other_faults <= other_decisions
-    if measurable and wilson(other_faults, other_decisions)[0] > max(whole.limit, whole.rate / 3):
-        return True
-    traffic = 1 - other_decisions / whole.decisions
-    return (len(suspects) >= 2 and traffic >= 0.9) or (len(suspects) >= 3 and traffic >= 0.5)
+    def _sum_by_place(self, signal: Signal, arrivals: Iterable[Arrival]) -> dict[Place, Excursion]:
+        excursions = self._excursions[signal]
+        sums: dict[Place, Excursion] = {}
+        for city, segment, decisions, faults, minute in arrivals:
+            allowed = decisions * self.limit(signal, city, segment)
+            # A city that has been reported is no evidence against the whole scenario.
+            reported_alone = is_reported(excursions, (city, None)) and not is_reported(excursions, EVERYWHERE)
+            for place in places_of(city, segment)[1 if reported_alone else 0 :]:
+                total = sums.setdefault(place, Excursion(minute))
+                total.first_minute, total.last_minute = min(total.first_minute, minute), max(total.last_minute, minute)
+                total.decisions += decisions
+                total.faults += faults
+                total.allowed += allowed
+        return sums

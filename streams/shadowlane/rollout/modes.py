@@ -77,11 +77,6 @@ class Modes:
         self.grants[city] = grant
         return changes
 
-    def pin(self, city: str | None) -> None:
-        """Makes the mode that a city has its own, so that it no longer follows the config."""
-        mode, origin = self.grant(city)
-        self.grants[city] = Grant(mode, Origin.FORCED if origin == Origin.CONFIGURED else origin)
-
     def lower(self, city: str | None, ceiling: Mode, cause: Cause, spared: Collection[str | None] = ()) -> list[Change]:
         """Never raises a mode, so doing it twice is doing it once."""
         above = [each for each in self.within(city) if self.of(each).rank > ceiling.rank and each not in spared]

@@ -76,12 +76,12 @@ class Rollout:
         changes, configured = [], self._scenario.rollout.mode
         for version in self.versions.values():
             modes = version.modes
-            if modes.grant(None).origin == Origin.CONFIGURED:
-                if configured.rank < modes.of(None).rank:
+            for city, (mode, origin) in modes.grants.items():
+                if origin == Origin.CONFIGURED and configured.rank < mode.rank:
                     cause = Cause(at, "config", "rollout.mode", "`rollout.mode` was lowered.")
-                    changes.append(Change(version.name, None, modes.of(None), configured, cause))
-                if configured.rank < modes.of(None).rank or version.name is None:
-                    modes.grants[None] = Grant(configured, Origin.CONFIGURED)
+                    changes.append(Change(version.name, city, mode, configured, cause))
+                if origin == Origin.CONFIGURED and (configured.rank < mode.rank or version.name is None):
+                    modes.grants[city] = Grant(configured, Origin.CONFIGURED)
             if self.city_mapping != city_mapping(self._scenario):
                 evidence = "The cities are read from another field, so any order may be from a city with a lower mode."
                 changes += version.lower(None, modes.lowest(), Cause(at, "config", "fields.city", evidence), now)
@@ -136,11 +136,7 @@ class Rollout:
         if alert.closed_at is None:
             self._alerts[alert.id] = alert
         for version in self.versions.values():
-            # An incident that has spread is more than the operator overruled.
-            if alert.closed_at is not None or alert.node != before.node:
-                version.end_overruling(alert)
-            if alert.closed_at is not None:
-                version.blamed.discard(alert.id)
+            version.note(alert, spread=alert.node != before.node)
 
     def alerts_of(self, city: str | None) -> list[Alert]:
         return [alert for alert in self._alerts.values() if alert.reaches(city)]
@@ -155,9 +151,9 @@ class Rollout:
     def only_lowers(self, city: str | None, mode: Mode, version: str | None) -> bool:
         """Whether asking for this mode is pulling back, which leaves lower cities and lower versions as they are."""
         selected = [each.modes for each in self.select(version)]
-        if any(mode.rank <= modes.of(city).rank and mode.rank < modes.highest(city).rank for modes in selected):
-            return True
-        return not any(mode.rank > modes.lowest(city).rank for modes in selected)
+        pulls_back = any(mode.rank <= each.of(city).rank and mode.rank < each.highest(city).rank for each in selected)
+        raises = any(mode.rank > each.lowest(city).rank for each in selected)
+        return pulls_back or not raises
 
     def lower(self, city: str | None, ceiling: Mode, cause: Cause, now: int, version: str | None) -> list[Change]:
         """An operator's or Alertmanager's downgrade. Unless it names a version, it covers them all."""
@@ -180,7 +176,7 @@ class Rollout:
             self._stored = True
             changes = self.lower(city, mode, cause, now, name)
             for each in self.select(name):
-                each.modes.pin(city)
+                each.keep(city, now)
             return changes
         raised = [each for each in self.select(name) if mode.rank > each.modes.lowest(city).rank]
         checks = _checks(raised, city, mode, now, name_each=len(self.running()) > 1)
@@ -218,7 +214,7 @@ class Rollout:
             running = self.activity.names()
             silent = [each for each in self.versions.values() if each.name not in running]
             del self.versions[min(silent, key=lambda each: each.modes.highest() != Mode.OBSERVE).name]
-        return self._new_version(VersionMemory(name, [(None, Grant(Mode.OBSERVE, Origin.CONFIGURED))]), {})
+        return self._new_version(VersionMemory(name), {})
 
 
 def _checks(versions: list[Version], city: str | None, mode: Mode, now: int, name_each: bool = False) -> list[Check]:

@@ -21,7 +21,8 @@ class _Activity:
     last_answer: int = 0
     """How many answers all versions had given after its last one."""
     longest_gap: float = 0.0
-    """The most answers that others have lately given between two of its own."""
+    """The most answers that others have lately given between its own, twice in a row. One long absence is no habit."""
+    last_gap: float = 0.0
     seconds: float = float("-inf")
 
 
@@ -43,7 +44,8 @@ class RunningVersions:
             activity = self._activity.pop(version, None) or _Activity(self._answers)
             gap = self._answers - activity.last_answer
             self._answers += answers
-            activity.longest_gap = max(activity.longest_gap, gap) * _FADING**answers
+            activity.longest_gap = max(activity.longest_gap, min(gap, activity.last_gap)) * _FADING**answers
+            activity.last_gap = (gap or activity.last_gap) * _FADING**answers
             activity.last_answer, activity.seconds = self._answers, self.now
             self._activity[version] = activity
             if len(self._activity) > MAX_VERSIONS:

@@ -9,13 +9,13 @@ import numpy as np
 
 from shadowlane.alerts.alert import Alert
 from shadowlane.baselines.channels import FAULTS, RATES, Floats, Ints, Signal
-from shadowlane.baselines.tree import OTHER, Place, places_of
+from shadowlane.baselines.tree import OTHER
 from shadowlane.config.rollout import Gate, Mode
 from shadowlane.config.scenario import Scenario
 from shadowlane.rollout.cities import Cities
 from shadowlane.rollout.evidence import COUNTS, Evidence
 from shadowlane.rollout.gates import SURELY, Check, Verdict, check_cases, check_rate, judge, overall, summary, wilson
-from shadowlane.rollout.limits import LimitCheck, SavedExcursions
+from shadowlane.rollout.limits import LimitCheck, LimitsMemory
 from shadowlane.rollout.modes import Cause, Change, Grant, Modes, Origin
 from shadowlane.rollout.review import fails_surely
 from shadowlane.rollout.steering import VersionModes
@@ -25,7 +25,6 @@ MONITOR = "monitor"
 CEILINGS = dict.fromkeys([Signal.ENTROPY, *RATES], Mode.WEAK) | {Signal.ERRORS: Mode.OBSERVE}
 """The highest mode that an alert of each signal leaves."""
 _MANY_FAULTS = 20
-_MAX_ALLOWANCES = 2000
 
 
 @dataclass(slots=True)
@@ -35,13 +34,11 @@ class VersionMemory:
     name: str | None
     grants: list[tuple[str | None, Grant]] = field(default_factory=list)
     cooling: list[tuple[str | None, int]] = field(default_factory=list)
-    blamed: list[str] = field(default_factory=list)
-    """The open alerts that this version has a part in."""
+    blamed: list[tuple[str, str | None]] = field(default_factory=list)
+    """Open alerts, each with a city in which this version has a part in it. None is every city."""
     overruled: list[tuple[str, str | None]] = field(default_factory=list)
     """Open alerts, each with the city that an operator forced up in spite of it."""
-    allowances: list[tuple[Signal, Place, float]] = field(default_factory=list)
-    """Rates that an operator overruled. Each stands in for a limit in its place."""
-    excursions: SavedExcursions = field(default_factory=list)
+    limits: LimitsMemory = field(default_factory=LimitsMemory)
 
 
 class GateFailure(NamedTuple):
@@ -67,10 +64,9 @@ class Version:
     ) -> None:
         self._scenario, self._cities, self._alerts, self._cases = scenario, cities, alerts, cases
         self.modes = Modes(memory.name, dict(memory.grants))
-        self.limit_check = LimitCheck(memory.excursions)
-        self.blamed = set(memory.blamed) & alerts.keys()
+        self.limit_check = LimitCheck(scenario.alerts.limits, memory.limits)
+        self._blamed = dict.fromkeys(pair for pair in memory.blamed if pair[0] in alerts)
         self._cooling, self._overruled = dict(memory.cooling), set(memory.overruled)
-        self._allowances = {(signal, place): rate for signal, place, rate in memory.allowances}
         gates = scenario.rollout.gates
         self._gates: dict[Mode, Gate] = {Mode.WEAK: gates.weak, Mode.STRONG: gates.strong}
         self._evidence = {
@@ -87,9 +83,8 @@ class Version:
             self.name,
             list(self.modes.grants.items()),
             list(self._cooling.items()),
-            sorted(self.blamed),
+            list(self._blamed),
             list(self._overruled),
-            [(signal, place, rate) for (signal, place), rate in self._allowances.items()],
             self.limit_check.state(),
         )
         arrays = {f"{mode}.{name}": a for mode, each in self._evidence.items() for name, a in each.arrays().items()}
@@ -97,40 +92,37 @@ class Version:
 
     def steering(self) -> VersionModes:
         cities = {city: grant.mode for city, grant in self.modes.grants.items() if city is not None}
-        allowances = [
-            (*place, rate) for (signal, place), rate in self._allowances.items() if signal == Signal.DIVERGENCE
-        ]
+        allowances = [(*place, each.rate) for place, each in self.limit_check.allowances[Signal.DIVERGENCE].items()]
         return VersionModes(self.modes.of(None), cities, allowances)
 
     def count(self, minute: Ints, city: Ints, counts: Floats) -> None:
         for evidence in self._evidence.values() if len(minute) else ():
             evidence.add(minute, city, counts)
 
-    def limit(self, signal: Signal, city: str | None, segment: str | None) -> float:
-        """The absolute limit in a place, or the rate that stands in for it."""
-        limit: float = getattr(self._scenario.alerts.limits, signal)
-        for place in places_of(city, segment) if self._allowances else ():
-            limit = max(limit, self._allowances.get((signal, place), 0))
-        return limit
+    def blamed_cities(self, alert: Alert) -> list[str | None]:
+        return [city for name, city in self._blamed if name == alert.id]
 
     def alerts_of(self, city: str | None) -> list[Alert]:
-        return [alert for alert in self._alerts.values() if alert.id in self.blamed and alert.reaches(city)]
+        """The open alerts that this version has a part in, in a city or anywhere."""
+        names = dict.fromkeys(name for name, blamed in self._blamed if city is None or blamed in (None, city))
+        return [self._alerts[name] for name in names]
 
-    def blame(self, alert: Alert) -> None:
-        self.blamed.add(alert.id)
-        if alert.signal in RATES and self._allowances:
-            allowed = self.limit(alert.signal, alert.city, alert.segment)
+    def blame(self, alert: Alert, city: str | None) -> None:
+        """`city` is the alert's own, or one city within an alert of the whole scenario."""
+        if (alert.id, city) in self._blamed or (alert.id, None) in self._blamed:
+            return
+        self._blamed[alert.id, city] = None
+        if alert.signal in RATES:
+            allowed = self.limit_check.limit(alert.signal, city, alert.segment)
             if allowed > getattr(self._scenario.alerts.limits, alert.signal) and alert.observed <= allowed:
-                self._overruled.add((alert.id, alert.city))  # an operator has overruled this rate already
+                self._overruled.add((alert.id, city))  # an operator has overruled this rate already
 
-    def has_overruled(self, alert: Alert) -> bool:
-        return any(name == alert.id for name, _ in self._overruled)
-
-    def end_overruling(self, alert: Alert) -> None:
-        """The rates that were allowed for its sake end with it, or a later incident would have no bound."""
-        if self.has_overruled(alert):
-            self._drop_allowances(alert.city, [alert.signal])
-        self._overruled = {pair for pair in self._overruled if pair[0] != alert.id}
+    def note(self, alert: Alert, spread: bool) -> None:
+        """An incident that has spread is more than the operator overruled."""
+        if spread or alert.closed_at is not None:
+            self._overruled = {pair for pair in self._overruled if pair[0] != alert.id}
+        if alert.closed_at is not None:
+            self._blamed = {pair: None for pair in self._blamed if pair[0] != alert.id}
 
     def checks(self, city: str | None, mode: Mode, now: int) -> list[Check]:
         gate, evidence, cities = self._gates[mode], self._evidence[mode], self._cities
@@ -152,35 +144,35 @@ class Version:
         """An operator's promotion, which is forced unless the gates pass."""
         checks = self.checks(city, mode, now)
         cause, origin = replace(cause, evidence=summary(checks)), Origin.EARNED
-        self._drop_allowances(city, RATES)
+        self.limit_check.end_allowances(city)
         if overall(checks) != Verdict.PASS:
             cause, origin = replace(cause, who=f"{cause.who}, forced"), Origin.FORCED
             self._overruled |= {(alert.id, city) for alert in self.alerts_of(city)}
-            self._allow_overruled_rates(city)
+            self.limit_check.overrule(city, self._has_alert)
             self._restart(city, now)  # or the evidence that was overruled would lower it again
         return self.modes.put(city, Grant(mode, origin), cause)
 
+    def keep(self, city: str | None, now: int) -> None:
+        """An operator has asked for the mode that it has already. If the gates pass, that mode is now earned."""
+        grant = self.modes.grant(city)
+        if grant.mode == Mode.OBSERVE:
+            grant = Grant(Mode.OBSERVE, Origin.LOWERED)  # so that it no longer follows the config
+        elif grant.origin != Origin.LOWERED and self._passes(city, grant.mode, now):
+            grant = Grant(grant.mode, Origin.EARNED)
+        self.modes.grants[city] = grant
+
     def infer_origins(self, now: int) -> None:
-        """For modes that were stored without an origin: one whose gates pass counts as earned."""
+        """For modes that were stored without an origin: one counts as earned if a city that has it passes its gates."""
         for city, (mode, origin) in self.modes.grants.items():
             if origin == Origin.FORCED and mode != Mode.OBSERVE:
-                if overall(self.checks(city, mode, now)) == Verdict.PASS:
+                following = [name for name in self._cities if city is None and name not in self.modes.grants]
+                if any(self._passes(each, mode, now) for each in (city, *following)):
                     self.modes.grants[city] = Grant(mode, Origin.EARNED)
                 elif any(CEILINGS.get(alert.signal) == mode for alert in self.alerts_of(city)):
                     self.modes.grants[city] = Grant(mode, Origin.LOWERED)
-        for city in {city for _, city in self._overruled}:
-            self._allow_overruled_rates(city)
-
-    def _allow_overruled_rates(self, city: str | None) -> None:
-        """Each rate that is over its limit now becomes the limit in its place, with the limit itself as a margin."""
-        limits = self._scenario.alerts.limits
-        alerts = [alert for alert in self.alerts_of(city) if alert.signal in RATES]
-        rates = {
-            (each.signal, (city if each.city is None else each.city, each.segment)): each.observed for each in alerts
-        }
-        for (signal, place), rate in (rates | self.limit_check.overrule(city)).items():
-            if rate > getattr(limits, signal) and len(self._allowances) < _MAX_ALLOWANCES:
-                self._allowances[signal, place] = min(rate + getattr(limits, signal), 1)
+        for name, city in self._overruled:
+            if (alert := self._alerts.get(name)) and alert.signal in RATES:
+                self.limit_check.allow(alert.signal, (alert.city or city, alert.segment), alert.observed)
 
     def promote_by_itself(self, now: int) -> list[Change]:
         """One step for each city whose gates pass."""
@@ -208,22 +200,22 @@ class Version:
     def enforce_alerts(self, at: int, now: int) -> list[Change]:
         """Lowers whatever stands above what the open alerts allow."""
         changes = []
-        for alert in self.alerts_of(None):
-            spared = {city for name, city in self._overruled if name == alert.id}
+        for name, city in self._blamed:
+            alert, spared = self._alerts[name], {each for overruled, each in self._overruled if overruled == name}
             if alert.signal in CEILINGS and None not in spared:
                 cause = Cause(at, MONITOR, alert.signal.value, alert.message)
-                changes += self.lower(alert.city, CEILINGS[alert.signal], cause, now, spared)
+                changes += self.lower(city, CEILINGS[alert.signal], cause, now, spared)
         return changes
 
-    def review(self, now: int) -> list[Change]:
+    def review(self, at: int, now: int) -> list[Change]:
         """Lowers a city whose evidence is over an absolute limit, and takes an earned mode whose gate fails."""
         changes = []
         for name, signal, sentence in list(self._over_limits(now)):
-            cause = Cause(now * MINUTE, MONITOR, signal.value, sentence)
+            cause = Cause(at, MONITOR, signal.value, sentence)
             changes += self.lower(self._cities.scope(name), CEILINGS[signal], cause, now)
         for failure in self.gate_failures(now):
             if failure.grant.origin == Origin.EARNED:
-                cause = Cause(now * MINUTE, MONITOR, failure.signal.value, failure.sentence)
+                cause = Cause(at, MONITOR, failure.signal.value, failure.sentence)
                 below = list(Mode)[failure.grant.mode.rank - 1]
                 for city in failure.cities:
                     others = {each for each, grant in self.modes.grants.items() if grant != failure.grant}
@@ -265,7 +257,7 @@ class Version:
             decisions, faults = (sums[:, COUNTS.index(column)] for column in columns)
             excess = faults - getattr(self._scenario.alerts.limits, signal) * decisions
             for n in np.flatnonzero(excess >= _MANY_FAULTS).tolist():
-                limit = self.limit(signal, names[n], None)
+                limit = self.limit_check.limit(signal, names[n], None)
                 overruled = any(city in (None, names[n]) for _, city in self._overruled)
                 if not overruled and wilson(faults[n], decisions[n], SURELY)[0] > limit:
                     rate = f"{faults[n] / decisions[n]:.1%} of {decisions[n]:,.0f} decisions"
@@ -276,10 +268,11 @@ class Version:
             for evidence in self._evidence.values():
                 evidence.restart(None if city is None else self._cities[city], now)
 
-    def _drop_allowances(self, city: str | None, signals: Collection[Signal]) -> None:
-        for signal, place in list(self._allowances):
-            if signal in signals and city in (None, place[0]):
-                del self._allowances[signal, place]
+    def _passes(self, city: str | None, mode: Mode, now: int) -> bool:
+        return overall(self.checks(city, mode, now)) == Verdict.PASS
+
+    def _has_alert(self, signal: Signal, city: str | None) -> bool:
+        return any(alert.signal == signal for alert in self.alerts_of(city))
 
 
 def arrays_under(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:

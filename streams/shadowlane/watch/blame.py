@@ -1,11 +1,14 @@
 """Says which versions of the agent have a part in an alert. The detector itself sees them all as one."""
 
+import numpy as np
+
 from shadowlane.alerts.alert import Alert
 from shadowlane.alerts.detector import Detector
 from shadowlane.alerts.surprise import FEWEST_DECISIONS, surprise
 from shadowlane.baselines.baseline import DECISIONS, EXCESS
 from shadowlane.baselines.channels import Floats
 from shadowlane.baselines.rows import Rows
+from shadowlane.baselines.tree import CITY, SCENARIO
 from shadowlane.rollout.version import Version
 
 _SPANS = (5, 20, 120)
@@ -30,7 +33,10 @@ class Blame:
 
     def at_opening(self, alert: Alert, now: int) -> list[Version]:
         """The version that is furthest off, and every other that is at least half as far off for each decision."""
-        sums = {version: self._sums(version, alert, alert.onset, now) for version in self._rows}
+        sums = {
+            version: self._sums(rows.between(alert.onset, now), alert, alert.node)
+            for version, rows in self._rows.items()
+        }
         present = {version: each for version, each in sums.items() if each[DECISIONS] > 0}
         shifts = {version: each[EXCESS] / each[DECISIONS] for version, each in present.items()}
         # One stray decision of a rare version must not set the measure.
@@ -38,25 +44,39 @@ class Blame:
         worst = max((shifts[v] for v, each in present.items() if each[EXCESS] >= excess / len(present)), default=0)
         return [version for version, shift in shifts.items() if worst <= 0 or shift >= worst / 2]
 
-    def later(self, alert: Alert, now: int) -> list[Version]:
-        """The versions that have gone wrong too. The detector opens no second alert where one is open."""
-        detector, found = self._detector, []
-        channel = detector.channels.each[alert.channel]
-        needed = detector.thresholds[detector.tree.level(alert.node), alert.channel]
-        for version in (version for version in self._rows if alert.id not in version.blamed):
-            for span in _SPANS:
-                sums = self._sums(version, alert, max(alert.onset, now - span), now)
-                least = max(sums[DECISIONS] * channel.least_shift, _FEWEST_EXCESS_FAULTS * channel.rate)
-                enough = sums[DECISIONS] >= FEWEST_DECISIONS and sums[EXCESS] > least
-                if enough and surprise(sums, detector.channels.rate[alert.channel]) > needed:
-                    found.append(version)
-                    break
+    def later(self, alert: Alert, now: int) -> list[tuple[Version, str | None]]:
+        """The versions that have gone wrong too, each with where. The detector opens no alert under an open one."""
+        found: list[tuple[Version, str | None]] = []
+        tree = self._detector.tree
+        for version, rows in self._rows.items():
+            blamed = version.blamed_cities(alert)
+            if None in blamed or alert.city in blamed:
+                continue
+            cities = {tree.node_of((city, None)) for city in blamed}
+            rows = rows[~np.isin(tree.lineage[rows.node, CITY], list(cities))]
+            if not self._is_wrong(rows, alert, alert.node, now):
+                continue
+            within = np.unique(tree.lineage[rows.node, CITY]).tolist() if alert.node == SCENARIO else []
+            wrong = [node for node in within if self._is_wrong(rows, alert, node, now)]
+            found += [(version, tree.scope(node)[0]) for node in wrong] or [(version, alert.city)]
         return found
 
-    def _sums(self, version: Version, alert: Alert, start: int, end: int) -> Floats:
+    def _is_wrong(self, rows: Rows, alert: Alert, node: int, now: int) -> bool:
+        """Whether these rows, under a node, would have set the alert off by themselves."""
+        detector = self._detector
+        channel = detector.channels.each[alert.channel]
+        needed = detector.thresholds[detector.tree.level(node), alert.channel]
+        for span in _SPANS:
+            sums = self._sums(rows.between(max(alert.onset, now - span), now), alert, node)
+            least = max(sums[DECISIONS] * channel.least_shift, _FEWEST_EXCESS_FAULTS * channel.rate)
+            enough = sums[DECISIONS] >= FEWEST_DECISIONS and sums[EXCESS] > least
+            if enough and surprise(sums, detector.channels.rate[alert.channel]) > needed:
+                return True
+        return False
+
+    def _sums(self, rows: Rows, alert: Alert, node: int) -> Floats:
         """With the alert's own direction as positive."""
-        rows = self._rows[version].between(start, end)
-        under = self._detector.tree.under(alert.node)[rows.node]
-        sums: Floats = self._detector.sums(rows[under], alert.node)[alert.channel]
+        under = self._detector.tree.under(node)[rows.node]
+        sums: Floats = self._detector.sums(rows[under], node)[alert.channel]
         sums[EXCESS] *= 1 if alert.observed >= alert.expected else -1
         return sums

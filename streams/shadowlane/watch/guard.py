@@ -1,6 +1,5 @@
 """Judges live decisions against the absolute limits as they reach the monitor, so that no wrong clock can hide them."""
 
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -49,7 +48,7 @@ class Guard:
             minutes = np.minimum(milliseconds(sums["minute"]), at) // MINUTE
             columns = sums["city"].to_pylist(), sums["segment"].to_pylist(), decisions.tolist(), faults.tolist()
             arrivals = (each for each in map(Arrival, *columns, minutes.tolist()) if each.decisions)
-            version.limit_check.add(signal, arrivals, partial(version.limit, signal), seconds)
+            version.limit_check.add(signal, arrivals, seconds)
 
     def _alert(self, version: Version, exceedance: Exceedance, at: int) -> list[Alert]:
         """Blames the version for the alert that covers the place, which is opened if there is none."""
@@ -73,13 +72,14 @@ class Guard:
                 message=self._sentence(version, exceedance),
                 node=node,
                 channel=detector.channels.of(signal)[-1],
+                covers_from=detector.memory.now,
             )
             changed = list(detector.add(alert))
             for each in changed:
                 self._rollout.note(each)
             covering = changed[:1]
         for alert in covering:
-            version.blamed.add(alert.id)
+            version.blame(alert, self._scope(place)[0])
         return changed
 
     def _lower(self, version: Version, exceedance: Exceedance, at: int) -> list[Change]:
@@ -99,7 +99,6 @@ class Guard:
             alert
             for alert in detector.open_alerts()
             if detector.channels.limit[alert.channel] and not detector.has_followed(alert)
-            if not any(version.has_overruled(alert) for version in self._rollout.versions.values())
         ]
         self._last_held = {
             alert.id: seconds if alert.id in detector.held else self._last_held.get(alert.id, seconds)

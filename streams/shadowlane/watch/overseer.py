@@ -9,13 +9,15 @@ import pyarrow.compute as pc
 
 from shadowlane.config.scenario import Scenario
 from shadowlane.intake.batch import FEW_EVENTS
-from shadowlane.rollout.steering import LEASE_SECONDS, Steering
+from shadowlane.rollout.steering import LEASE_SECONDS, Steering, VersionModes
 from shadowlane.transport.messages import Message
 from shadowlane.watch.requests import Request, answer
 from shadowlane.watch.standing import survey_rows
 from shadowlane.watch.watch import Watch
 from shadowlane.windows.monitor import Mark, Monitor, is_request
 from shadowlane.windows.sums import Timing, by_slice
+
+_REVIEW_SECONDS = 20.0
 
 Parts = dict[str, bytes]
 """A checkpoint by name. Each part is written only when it has changed."""
@@ -49,7 +51,8 @@ class Overseer:
         self.changed = False
         self._gathered: list[tuple[pa.Table, pa.Table]] = []
         self._saved, self._surveyed = self._revisions(), 0
-        self._versions = self._known_versions()
+        self._recorded = self._summary()
+        self._review_at: float | None = None
         self.warnings: list[str] = []
         changes = self.watch.rollout.apply_config(now_us // 1000, self.watch.now)
         self.keep(self.watch.record(self.watch.obsolete, changes, 0))
@@ -76,7 +79,9 @@ class Overseer:
 
     def _count(self, positions: pa.Table, decisions: pa.Table) -> None:
         new = self.monitor.add(positions, decisions)
-        versions = new["agent_version"].filter(pc.equal(new["error"], ""))
+        versions = new["agent_version"]
+        if None in self.watch.rollout.versions:  # a call that failed takes no mode
+            versions = versions.filter(pc.equal(new["error"], ""))
         turns = pc.run_end_encode(versions.combine_chunks())
         answers = np.diff(turns.run_ends.to_numpy(), prepend=0).tolist()
         self.watch.rollout.note_answers(list(zip(turns.values.to_pylist(), answers, strict=True)))
@@ -94,11 +99,19 @@ class Overseer:
             on_time = windows["timing"].to_numpy() == Timing.ON_TIME
             if on_time.any():
                 rows |= watch.advance(windows.filter(on_time), now_us, live=True)
+            if not on_time.all():
+                watch.count_untimely(windows.filter(~on_time))
+                self._review_at = self._review_at or seconds + _REVIEW_SECONDS
         self.keep(rows)
         alerts, changes = watch.guard.judge(self.monitor.take_arrived(), mark.at, seconds)
         changes += watch.rollout.enforce_alerts(mark.at, watch.now)
-        if alerts or changes or self._known_versions() != self._versions:
-            self._versions = self._known_versions()
+        # Event time may stand still, so evidence that came without it is reviewed by the monitor's own clock.
+        reviewing = self._review_at is not None and seconds >= self._review_at
+        if reviewing:
+            self._review_at = None
+            changes += [change for each in watch.rollout.running() for change in each.review(mark.at, watch.now)]
+        if alerts or changes or reviewing or self._summary() != self._recorded:
+            self._recorded = self._summary()
             self.keep(watch.record(alerts, changes, now_us))
         if watch.memory.revision != self._surveyed:  # for a report with no monitor at hand
             self._surveyed = watch.memory.revision
@@ -114,8 +127,10 @@ class Overseer:
         self.keep(rows)
         return Status(self.name, self.watch.steering(), reply=(request.id, reply))
 
-    def _known_versions(self) -> tuple[set[str | None], set[str]]:
-        return set(self.watch.rollout.versions), set(self.watch.rollout.activity.names())
+    def _summary(self) -> tuple[dict[str | None, VersionModes], set[str]]:
+        """What the deciding processes and the operators go by, and so must be saved as soon as it changes."""
+        rollout = self.watch.rollout
+        return {name: each.steering() for name, each in rollout.versions.items()}, set(rollout.activity.names())
 
     def keep(self, rows: dict[str, pa.Table]) -> None:
         """Holds rows in the checkpoint until the driver has sent them and cleared `unsent`."""
@@ -128,8 +143,9 @@ class Overseer:
     def checkpoint(self) -> Parts:
         """The parts that have changed since the last call."""
         self._count_gathered()
-        if set(self.watch.rollout.versions) != self._versions[0]:  # or a crash would leave the modes to another version
-            self._versions = self._known_versions()
+        # Or a crash would leave the modes to another version.
+        if self.watch.rollout.versions.keys() != self._recorded[0].keys():
+            self._recorded = self._summary()
             self.watch.record([], [], 0)
         (watch, baseline), self._saved = self._saved, self._revisions()
         if not self.changed and (watch, baseline) == self._saved:

@@ -75,6 +75,11 @@ def _versions(watch: Watch, city: str | None) -> list[dict[str, Any]]:
                     "mode": mode,
                     "origin": None if mode == Mode.OBSERVE else origin,
                     "cities": {each: modes.of(each) for each in modes.within(city) if modes.of(each) != mode},
+                    "allowances": [
+                        {"signal": signal, "city": place[0], "segment": place[1], "rate": allowance.rate}
+                        for signal, by_place in version.limit_check.allowances.items()
+                        for place, allowance in by_place.items()
+                    ][:_LISTED],
                 }
             )
     return listed

@@ -28,7 +28,7 @@ def upgraded(notes: dict[str, Any], arrays: dict[str, Any]) -> tuple[dict[str, A
         "grants": [(city, (mode, Origin.FORCED)) for city, mode in old["modes"]],
         "cooling": old["cooling"],
         "overruled": old["overruled"],
-        "blamed": [alert["id"] for alert in alerts],
+        "blamed": [(alert["id"], alert["city"]) for alert in alerts],
     }
     notes["rollout"] = {
         "versions": [version],

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -132,18 +132,25 @@ class Watch:
         # Where versions meet, one may go wrong under an alert that is open for another.
         meetings = every(_PROMOTION_MINUTES) if len(own_rows) > 1 and (alerts or rollout.alerts_of(None)) else set()
         changes: list[Change] = []
-        city_of_node, start = rollout.cities.numbers(city for city, _ in detector.tree.places), 0
+        city_of_node, start = self._city_of_node(), 0
         for minute in sorted({*news, *promotions, *reviews, *meetings, self.now}):
             self._note_turns(turn_minutes, turns, start, minute)
             self._count(own_rows, city_of_node, start, minute)
             self._assign_blame(news[minute], minute)
             changes += rollout.enforce_alerts(minute * MINUTE, minute)
             for version in rollout.running():
-                changes += version.review(minute) if minute in reviews else []
+                changes += version.review(minute * MINUTE, minute) if minute in reviews else []
                 changes += version.promote_by_itself(minute) if minute in promotions else []
             start = minute
         self._blame.forget(self.now)
         return self.record(alerts, changes, now_us) | {"bands": band_rows(expected, detector.tree.places)}
+
+    def count_untimely(self, windows: pa.Table) -> None:
+        """Late and future decisions have no baseline. They are evidence for the gates, as of the newest window."""
+        own_rows = {version: self._to_rows(own) for version, own in by_version(windows, self.rollout).items()}
+        newest = max(self.now - 1, 0)
+        dated = {version: replace(rows, minute=np.full(len(rows), newest)) for version, rows in own_rows.items()}
+        self._count(dated, self._city_of_node(), newest, newest + 1)
 
     def record(self, alerts: list[Alert], changes: list[Change], now_us: int) -> dict[str, pa.Table]:
         first = max(self.memory.revision + 1, now_us)
@@ -154,6 +161,9 @@ class Watch:
     def _to_rows(self, windows: pa.Table) -> Rows:
         detector = self.detector
         return to_rows(windows, detector.tree, self.memory.detector.options, detector.channels, self._scenario.timezone)
+
+    def _city_of_node(self) -> Ints:
+        return self.rollout.cities.numbers(city for city, _ in self.detector.tree.places)
 
     def _review_minutes(self) -> int:
         gates = self._scenario.rollout.gates
@@ -178,7 +188,7 @@ class Watch:
             self.rollout.note(alert)
             if alert.closed_at is None:
                 for version in self._blame.at_opening(alert, minute) or self.rollout.running():
-                    version.blame(alert)
+                    version.blame(alert, alert.city)
         for alert in self.rollout.alerts_of(None):
-            for version in self._blame.later(alert, minute):
-                version.blame(alert)
+            for version, city in self._blame.later(alert, minute):
+                version.blame(alert, city)
