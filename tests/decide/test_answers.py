@@ -4,6 +4,7 @@ import threading
 
 from tests.support.deciding import (
     AGENT,
+    OBSERVE,
     STRONG,
     as_routes,
     confirm,
@@ -146,3 +147,22 @@ def test_a_pending_state_check_and_its_compensation_survive_kill_9(project):
         service.stop()
     assert {event["decision_id"] for event in tried} == {executed["decision_id"]}
     assert {path.name.partition("-")[0] for path in journal_files(project)} == {"answers"}
+
+
+def test_with_a_mask_a_retry_that_differs_in_other_fields_gets_the_same_answer(project):
+    fields = STRONG["fields"] | {"event_id": "order.id"}
+    project.configure(STRONG | {"fields": fields, "mask": ["order.phone"]}, AGENT)
+    service, event = project.serve(), now(1)
+    first, retry = (decide(service, event | {"order": {"id": "o1", "attempt": n}}) for n in (1, 2))
+    assert (retry, first["route"]) == (first, "executed")
+
+
+def test_calls_that_a_renamed_scenario_left_in_the_local_log_are_warned_of(project):
+    project.configure(OBSERVE, AGENT)
+    project.write("hang", "")
+    service = project.serve()
+    decide(service, now(1))
+    service.kill()
+    project.configure(OBSERVE, scenarios={"renamed": OBSERVE})
+    assert "written under another config" not in service.log()
+    assert "written under another config" in project.serve().log()

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -27,6 +28,17 @@ async def send_each(self, topic, scenario, messages, whole=Publisher.send_each):
     os.kill(os.getpid(), 9)
 
 Publisher.send_each = send_each
+"""
+SLOW_RECORD = """
+import asyncio
+from shadowlane.transport.publisher import Publisher
+
+async def send_rows(self, topic, scenario, tables, whole=Publisher.send_rows):
+    while topic == "audits" and os.path.exists("slow"):
+        await asyncio.sleep(0.05)
+    await whole(self, topic, scenario, tables)
+
+Publisher.send_rows = send_rows
 """
 
 
@@ -57,6 +69,34 @@ def test_what_is_to_be_executed_is_never_masked(project, kafka, topic):
         b"oc": (theirs, None),
     }
     eventually(lambda: project.value("SELECT countIf(choice || production NOT LIKE '%1250%') FROM decisions"), 3)
+
+
+def test_orders_outside_the_agents_sample_get_productions_decision(project, kafka, topic):
+    project.configure(STRONG | {"topic": topic, "agent": STRONG["agent"] | {"sample": "50%"}}, AGENT, kafka=kafka)
+    service = project.serve()
+    eventually(lambda: service.metric("shadowlane_leased"), 1)
+    produce(kafka, topic, [now(n) for n in range(100)])
+    eventually(lambda: len(first_messages(kafka)), 100)
+    told = first_messages(kafka)
+    assert {(each["route"], each["execute"]) for each in told} == {("executed", "pool_B"), ("observed", "pool_A")}
+    eventually(lambda: routes(project), as_routes(each for each in told if each["route"] == "executed"))
+
+
+def test_a_choice_that_grew_stale_or_lost_its_mode_while_it_was_recorded_is_not_handed_out(project, kafka):
+    topic = new_topic(kafka, partitions=1)
+    project.configure(STRONG | {"topic": topic}, AGENT + SLOW_RECORD, kafka=kafka)
+    service = project.serve()
+    eventually(lambda: service.metric("shadowlane_leased"), 1)
+    slow = project.write("slow", "")
+    produce(kafka, topic, [now(1), now(2, city="b")])
+    written_at = time.time() - 26
+    produce(kafka, topic, [now(3)], timestamp_ms=int(written_at * 1000))
+    eventually(lambda: time.time() > written_at + 31, True)
+    assert service.call("PUT", MODE, {"mode": "observe", "city": "b", "force": True, "reason": "x"})[0] == 200
+    slow.unlink()
+    expected = {"o1": ("executed", "pool_B"), "o2": ("late", "pool_A"), "o3": ("late", "pool_A")}
+    eventually(lambda: {each["order_id"]: (each["route"], each["execute"]) for each in first_messages(kafka)}, expected)
+    eventually(lambda: routes(project), as_routes(first_messages(kafka)))
 
 
 def test_a_stored_mode_gets_its_messages_from_the_first_order_and_pure_shadowing_gets_none(project, kafka, topic):

@@ -42,6 +42,7 @@ class Journal:
     def __init__(self, parent: Path) -> None:
         self._parent, self._name = parent, secrets.token_hex(8)
         self._lock: int | None = None
+        self._kinds: set[str] = set()
         self._on_close: list[Callable[[], None]] = []
         try:
             if parent.exists():
@@ -55,7 +56,12 @@ class Journal:
 
     def adopted(self, kind: str) -> list[Segment]:
         """The segments of this kind that earlier processes left, the oldest first. Call it once for each kind."""
+        self._kinds.add(kind)
         return [Segment(path) for path in sorted(self.folder.glob(f"{kind}-*"))]
+
+    def unread(self) -> list[Path]:
+        """The files that were taken over, and that no part of this process has asked for."""
+        return [path for path in self.folder.glob("*") if path.name.partition("-")[0] not in self._kinds]
 
     def new_segment(self, kind: str) -> Segment:
         if not self.folder.exists():

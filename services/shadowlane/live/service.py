@@ -6,7 +6,7 @@ import logging
 import signal
 from collections.abc import Collection
 from contextlib import AsyncExitStack, closing
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -100,6 +100,10 @@ class _Service:
         self._topic_pipelines: list[Pipeline] = []
         self._request_mirrors: dict[Pipeline, RequestMirror] = {}
 
+    @cached_property
+    def _journal_root(self) -> Path:
+        return journal_root(self._config)
+
     async def start(self, listen: tuple[str, int] | None) -> None:
         config, enter = self._config, self.stack.enter_async_context
         confirmations = self._load_pipelines() if {"mirror", "api"} & set(self._roles) else None
@@ -119,10 +123,25 @@ class _Service:
             await self._start_with_kafka(config.kafka, store, confirmations)
         elif store and confirmations:
             await self._start_alone(store, confirmations)
+        if confirmations:
+            self._warn_of_stranded_work()
+
+    def _warn_of_stranded_work(self) -> None:
+        """After a crash, a changed config may leave work in the local log that nothing takes up."""
+        stranded = [path for journal in self._journals.values() for path in journal.unread()]
+        for folder in self._journal_root.glob("scenario-*"):
+            if folder.name.removeprefix("scenario-") not in self._config.scenarios:
+                stranded += folder.glob("*/*")
+        for folder in sorted({path.parent for path in stranded}):
+            log.warning(
+                "%s was written under another config, and may hold unrecorded calls with their real values. "
+                "Run that config once more to record them, or delete it",
+                folder,
+            )
 
     def _load_pipelines(self) -> Confirmations:
         """Loads the scenarios that this process evaluates, with what earlier processes left in the local log."""
-        config, root = self._config, journal_root(self._config)
+        config, root = self._config, self._journal_root
         confirmations = Confirmations(self.stack.enter_context(closing(Journal(root / "confirmations"))))
         for name, scenario in config.scenarios.items():
             from_topic = config.kafka and scenario.topic

@@ -1,6 +1,6 @@
 """Tells a topic's executor what to execute, so that its first message on a decision agrees with the decision's row."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,12 +12,13 @@ from shadowlane.config.kafka import Kafka
 from shadowlane.config.rollout import Mode
 from shadowlane.errors import UnavailableError
 from shadowlane.evaluation.chunk import Chunk
+from shadowlane.intake.batch import Fate
 from shadowlane.journal.folder import Journal
 from shadowlane.journal.log import Entry, Log
 from shadowlane.mirror.confirmations import Confirmations
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.progress import Progress
-from shadowlane.rollout.steering import OBSERVED, Plan, Route, decision_id, execution
+from shadowlane.rollout.steering import OBSERVED, Plan, Route, decision_id, execution, is_stale
 from shadowlane.runtime.process import now_us
 from shadowlane.store.confirmations import Side, Who
 from shadowlane.transport.executions import first_routes
@@ -51,6 +52,15 @@ class _Decision(NamedTuple):
 
     def fallback(self) -> tuple[str, bytes]:
         return self.message(self.plan.unless(Route.LATE))
+
+
+class _Offer(NamedTuple):
+    """A choice that is to be handed out, with what decides whether it still may be."""
+
+    choice: str
+    version: str
+    city: str
+    logged: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +115,25 @@ class Executions:
 
     async def tell(self, untold: Untold, checks_logged: bool) -> None:
         """Call it once the chunks are durable. No choice is handed out that a crash could leave unaccounted for."""
-        if untold.entry and checks_logged:
-            await self._send(_messages(untold))
-        else:
-            self._confirm([each for each in untold.decisions if each.plan.needs_answer], Side.PRODUCTION)
-            await self._send(each.fallback() for each in untold.decisions)
+        may_hand_out = untold.entry is not None and checks_logged and self._link.leased()
+        offers = (offer for chunk in untold.chunks for offer in _offers_of(chunk))
+        messages, withdrawn = [], []
+        for decision, offer in zip(untold.decisions, offers, strict=True):
+            if not decision.plan.needs_answer:
+                messages.append(decision.message(decision.plan))
+            elif may_hand_out and offer and self._still_stands(decision, offer):
+                messages.append(decision.message(decision.plan, offer.choice))
+            else:
+                messages.append(decision.fallback())
+                withdrawn.append(decision)
+        self._confirm(withdrawn, Side.PRODUCTION)
+        await self._send(messages)
         self._log.erase([untold.entry] if untold.entry else [])
+
+    def _still_stands(self, decision: _Decision, offer: _Offer) -> bool:
+        """The record may have taken long to become durable. Meanwhile the event ages, and the mode may be lowered."""
+        mode = self._link.router.mode_of(offer.version, offer.city)
+        return mode.rank >= decision.mode.rank and not is_stale(offer.logged, now_us() // 1000)
 
     async def _recover(self, batches: list[list[Any]]) -> None:
         """Sends production's decision where no message went out, and corrects the rows that say otherwise."""
@@ -135,7 +158,7 @@ class Executions:
     def _confirm(self, decisions: list[_Decision], executed: Side) -> None:
         self._confirmations.add([(each.time, each.key) for each in decisions], Who.SHADOWLANE, executed)
 
-    async def _send(self, messages: Iterator[tuple[str, bytes]]) -> None:
+    async def _send(self, messages: Iterable[tuple[str, bytes]]) -> None:
         await self._publisher.send_each(Topic.EXECUTIONS, self._link.name, messages)
 
 
@@ -147,11 +170,17 @@ def _decisions_of(chunk: Chunk) -> Iterator[_Decision]:
         times, keys, rows["order_id"].to_pylist(), plans, instructions.production, strict=True
     ):
         yield _Decision(time, key, order_id, plan.mode, plan.route, production)
+    for each in instructions.unsampled:
+        yield _Decision(each.time, each.key, each.order_id, *OBSERVED, orjson.dumps(each.production).decode())
 
 
-def _messages(untold: Untold) -> Iterator[tuple[str, bytes]]:
-    """What is to be executed has its real values. A suggestion is only shown, so it is masked like the row."""
-    real = (choice for chunk in untold.chunks for choice in chunk.instructions.choices)
-    masked = (choice for chunk in untold.chunks for choice in chunk.decisions["choice"].to_pylist())
-    for each, choice, suggestion in zip(untold.decisions, real, masked, strict=True):
-        yield each.message(each.plan, choice if each.route == Route.EXECUTED else suggestion)
+def _offers_of(chunk: Chunk) -> Iterator[_Offer | None]:
+    """One for each of `_decisions_of`. What is to be executed has its real values, and a suggestion is masked."""
+    rows, instructions = chunk.decisions, chunk.instructions
+    if instructions.plans:
+        masked, cities = rows["choice"].to_pylist(), rows["city"].to_pylist()
+        logged = chunk.positions["logged"].to_numpy()[chunk.positions["fate"].to_numpy() == Fate.EVALUATED].tolist()
+        for row, plan in enumerate(instructions.plans):
+            choice = instructions.choices[row] if plan.route == Route.EXECUTED else masked[row]
+            yield _Offer(choice, instructions.versions[row], cities[row], logged[row])
+    yield from [None] * (len(rows) - len(instructions.plans) + len(instructions.unsampled))

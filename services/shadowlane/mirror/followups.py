@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from shadowlane.evaluation.evaluator import Evaluator
 from shadowlane.journal.folder import Journal
 from shadowlane.mirror.output import Outlet
 from shadowlane.mirror.pending import Checks, PendingChecks
+from shadowlane.rollout.steering import decision_id
 from shadowlane.runtime.process import background, wait_for
 from shadowlane.states.compensation import compensations
 from shadowlane.states.observation import Promise, promises
@@ -97,11 +99,13 @@ class FollowUps:
         if not verdicts:
             return
         chunk = checks.answered.amended(self._evaluator, verdicts)
-        if self.compensate and (faulty := [row for row, found in verdicts.items() if found and checks.executed(row)]):
-            masking = self._evaluator.masking(checks.answered.admitted)
-            found = [[masking.finding(row, each) for each in verdicts[row]] for row in faulty]
-            if events := compensations(self._name, chunk.decisions.take(faulty), found):
-                await self.compensate(events)
+        admitted = checks.answered.admitted
+        masking, events = self._evaluator.masking(admitted), []
+        for row in filter(checks.executed, verdicts):
+            ids = decision_id(admitted.times[row], admitted.keys[row]), admitted.order_ids[row]
+            events += compensations(self._name, *ids, verdicts[row], partial(masking.finding, row))
+        if self.compensate and events:
+            await self.compensate(events)
         decisions = chunk.decisions.take(rows := sorted(verdicts))
         audits = chunk.audits.filter(pc.is_in(chunk.audits["key"], decisions["key"]))
         self._ready.append((Amendment(decisions, audits), checks, rows))

@@ -24,7 +24,7 @@ from shadowlane.mirror.followups import FollowUps
 from shadowlane.mirror.link import Link
 from shadowlane.mirror.output import Outlet
 from shadowlane.rollout.router import Order
-from shadowlane.rollout.steering import LEASE_SECONDS, Plan, Route
+from shadowlane.rollout.steering import Plan, Route, is_stale
 from shadowlane.runtime.process import now_us, wait_for
 from shadowlane.sampling.policy import SamplingPolicy
 from shadowlane.states.validator import Validator, Verdicts
@@ -165,12 +165,12 @@ class Pipeline:
         link, batch, executions = self._link, admitted.batch, self.executions
         if not (link and batch.logged) or link.router.only_observes():
             return []
-        deadline, stale = link.scenario.rollout.deadline, (time.time() - LEASE_SECONDS) * 1000
+        deadline, now = link.scenario.rollout.deadline, now_us() // 1000
         plans = []
         for row, i in enumerate(admitted.indices):
             facts = admitted.order_ids[row], admitted.cities[row], admitted.times[row], batch.payloads[i]
             plan = link.plan(Order(*facts, has_production=admitted.production[row] is not None))
-            late = batch.logged[i] < stale or (replies.seconds and replies.seconds[row] > deadline)
+            late = is_stale(batch.logged[i], now) or (replies.seconds and replies.seconds[row] > deadline)
             repeated = executions and executions.told_before(batch.sources[i], batch.offsets[i], batch.logged[i])
             plans.append(plan.unless(Route.LATE) if late or repeated else plan)
         return plans

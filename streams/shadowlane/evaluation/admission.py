@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from shadowlane.config.scenario import Scenario
+from shadowlane.evaluation.chunk import Unsampled
 from shadowlane.evaluation.mask import Mask
 from shadowlane.evaluation.options import Menu, Options
 from shadowlane.evaluation.secrets import Secrets
@@ -37,6 +38,7 @@ class Admitted:
     contracts: "Contracts | None"
     fates: list[int] = field(default_factory=list)
     rejected: dict[int, Rejection] = field(default_factory=dict)
+    unsampled: list[Unsampled] = field(default_factory=list)
     # The rest have one entry for each event that was admitted.
     indices: list[int] = field(default_factory=list)
     keys: list[int] = field(default_factory=list)
@@ -97,6 +99,12 @@ class Admission:
             fates = self._fates(few, mapped)
             admitted.fates += fates
             admitted.rejected |= {start + i: why for i, why in mapped.rejected.items() if fates[i] == Fate.REJECTED}
+            if few.logged and self._scenario.agent.sample < 1:  # a topic's executor is told of these too
+                admitted.unsampled += [
+                    Unsampled(mapped.times[i], mapped.keys[i], mapped.order_ids[i], mapped.production[i])
+                    for i, fate in enumerate(fates)
+                    if fate == Fate.SKIPPED and i not in few.unasked
+                ]
             events = self._record(admitted, mapped, start, [not fate for fate in fates] if any(fates) else None)
             if read_secrets:
                 payloads = [batch.payloads[i] for i in admitted.indices[len(admitted.secrets) :]]

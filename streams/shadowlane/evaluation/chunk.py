@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -91,6 +91,15 @@ class Amendment:
         return {"amendments": self.decisions, "audits": self.audits}
 
 
+class Unsampled(NamedTuple):
+    """An order of a topic that is outside `agent.sample`. It has no row."""
+
+    time: int
+    key: int
+    order_id: str
+    production: Any
+
+
 @dataclass(frozen=True, slots=True)
 class Instructions:
     """What the executor's instructions are made from, for each decision. It is not masked, so it is never stored."""
@@ -101,6 +110,7 @@ class Instructions:
     choices: Sequence[str] = ()
     """As JSON, like production's decisions; empty where that side gave none."""
     versions: Sequence[str] = ()
+    unsampled: Sequence[Unsampled] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -176,7 +176,7 @@ class Evaluator:
             ),
             build_dead_letters(batch, admitted.rejected, self.admission.mask),
             self._new_snapshot(admitted.contracts if rows and not recorded else None),
-            Instructions(plans, production, answers.choice_texts, versions),
+            Instructions(plans, production, answers.choice_texts, versions, admitted.unsampled),
         )
 
     def masking(self, admitted: Admitted) -> Masking:

@@ -46,6 +46,10 @@ class Mask:
         self._configured_version = scenario.agent.known_version
         self._public_versions: LRUCache[str, bool] = LRUCache(1000)
 
+    def values(self, event: Event) -> list[Any]:
+        """What the event has at the masked paths."""
+        return [holder[key] for holder, key, _ in _places(event, self._plan)]
+
     def new_batch(self) -> Callable[[Event, bytes], Secrets]:
         """Gives a function that reads the masked values of each event of one batch, given also its payload."""
         return partial(self._secrets, Neighbours(self._recent, self._shares_calls))

@@ -85,6 +85,11 @@ def city_mapping(scenario: Scenario) -> str:
     return xxh3_64_hexdigest(orjson.dumps([scenario.fields.city, scenario.envelope]))
 
 
+def is_stale(logged: int, now: int) -> bool:
+    """Whether an event is too old to act on, by its Kafka timestamp. Both are in epoch milliseconds."""
+    return logged < now - LEASE_SECONDS * 1000
+
+
 def decision_id(time: int, key: int) -> str:
     return f"{time:012x}{key:016x}"
 

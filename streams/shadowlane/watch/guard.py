@@ -1,6 +1,5 @@
 """Judges live decisions against the absolute limits as they reach the monitor, so that no wrong clock can hide them."""
 
-
 import numpy as np
 import pyarrow as pa
 

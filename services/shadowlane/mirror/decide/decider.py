@@ -52,7 +52,8 @@ class Decider:
         assert pipeline.follow_ups
         self._pipeline, self._link, self._confirmations = pipeline, link, confirmations
         self._mapper = Mapper(pipeline.name, link.scenario)
-        self._calls, self._skips, self._retries = CallLog(journal), Skips(journal), Retries(link.scenario, journal)
+        self._calls, self._skips = CallLog(journal), Skips(journal)
+        self._retries = Retries(pipeline.evaluator.admission.mask, journal)
         self._backlog = Backlog(pipeline, self._calls)
         self._choices = Choices(pipeline, pipeline.follow_ups, self._calls, confirmations)
         self._asking: dict[int, asyncio.Event] = {}

@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from shadowlane.config.rollout import Mode
-from shadowlane.config.scenario import Scenario
-from shadowlane.intake.paths import Event, value_at
+from shadowlane.evaluation.mask import Mask
+from shadowlane.intake.paths import Event
 from shadowlane.journal.folder import Journal
 from shadowlane.journal.memory import Memory
 from shadowlane.rollout.steering import Plan, Route
@@ -37,15 +37,15 @@ class Retries:
     those along, and we keep them nowhere.
     """
 
-    def __init__(self, scenario: Scenario, journal: Journal) -> None:
-        self._masked = scenario.mask
+    def __init__(self, mask: Mask | None, journal: Journal) -> None:
+        self._mask = mask
         self._memory = Memory(journal, "answers", _SECONDS, _MAX_BYTES)
 
     def secret_of(self, key: int, event: Event) -> bytes | None:
         """Call it before the agent gets the event, which it may change."""
-        if not self._masked:
+        if not self._mask:
             return None
-        values = [_value_around(event, path) for path in self._masked]
+        values = self._mask.values(event)
         return hashlib.sha256(orjson.dumps([key, values], option=orjson.OPT_SORT_KEYS)).digest()
 
     def remember(self, key: int, secret: bytes | None, plan: Plan, answer: bytes, version: str = "") -> bool:
@@ -64,13 +64,6 @@ class Retries:
 
     def forget_old(self) -> None:
         self._memory.forget_old()
-
-
-def _value_around(event: Event, path: str) -> Any:
-    """The value at the path. For a path that leads through a list, that whole list."""
-    while (value := value_at(event, path)) is None and "." in path:
-        path = path.rpartition(".")[0]
-    return value
 
 
 def _decrypted(sealed: bytes, secret: bytes | None) -> bytes | None:
