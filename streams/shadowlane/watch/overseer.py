@@ -61,7 +61,7 @@ class Overseer:
 
     def add(self, positions: pa.Table, decisions: pa.Table) -> None:
         self.changed = True
-        # /v1/decide sends a few decisions at a time and never twice, so they can share the fixed cost of counting.
+        # /v1/decide sends a few decisions at a time, so they can share the fixed cost of counting.
         if len(positions) <= FEW_EVENTS and is_request(positions["source"][0].as_py()):
             self._gathered.append((positions, decisions))
         else:
