@@ -67,7 +67,9 @@ def test_a_spike_fires_an_alert_whose_webhook_lowers_the_mode(project):
         post(range(100), "pool_A")
         eventually(lambda: bool(query(prometheus, "shadowlane_diverged_total")), True)
         post(range(100, 400), "pool_B")
-        eventually(lambda: service.call("GET", "/v1/scenarios/dispatch/mode")[1]["cities"], {"a": "weak"})
+        eventually(
+            lambda: service.call("GET", "/v1/scenarios/dispatch/mode")[1]["cities"], {"a": "weak", "b": "strong"}
+        )
         assert [alert["city"] for alert in query(prometheus, 'ALERTS{alertstate="firing"}')] == ["a"]
 
         dashboard, exposed = (ROOT / "deploy/grafana/shadowlane.json").read_text(), service.get("/metrics")[1]
