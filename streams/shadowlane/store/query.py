@@ -18,7 +18,7 @@ _SETTINGS = {
 }
 _OURS = {"max_execution_time": 300, "output_format_json_validate_utf8": 1}
 _VIEWS = "decisions, findings, audits, windows, alerts, mode_changes, totals, contracts, outcomes, reviews"
-_VIEWS += ", dead_letters, losses and runs"
+_VIEWS += ", confirmations, dead_letters, losses and runs"
 
 
 def trusted_query(store: Store, sql: str, parameters: Mapping[str, Any]) -> bytes:
