@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from shadowlane.api.access import Access
 from shadowlane.mirror.confirmations import Confirmations, DecisionId
+from shadowlane.rollout.steering import time_and_key
 from shadowlane.runtime.health import Health
 from shadowlane.store.confirmations import Side
 from shadowlane.store.scope import FOR_EVER
@@ -40,6 +41,6 @@ def confirm_router(access: Access, health: Health, confirmations: Confirmations)
 
 
 def _parse(decision_id: str) -> DecisionId:
-    if not re.fullmatch(r"[0-9a-fA-F]{28}", decision_id) or int(decision_id[:12], 16) >= FOR_EVER:
+    if not re.fullmatch(r"[0-9a-fA-F]{28}", decision_id) or time_and_key(decision_id)[0] >= FOR_EVER:
         raise HTTPException(400, "that is not a decision id; send the 28 hexadecimal digits of an answer's decision_id")
-    return int(decision_id[:12], 16), int(decision_id[12:], 16)
+    return time_and_key(decision_id)

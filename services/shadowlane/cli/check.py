@@ -120,11 +120,8 @@ async def _scenario(config: Config, pipeline: Pipeline, batch: Batch | None) -> 
             )
             batch = next(joined(scenario, join, [batch], theirs), None)
     if not batch:
-        findings += (
-            []
-            if scenario.agent.known_version
-            else [Finding(f"{name} agent", True, f"warning: unless its answers give one, {_NO_VERSION}")]
-        )
+        if not scenario.agent.known_version:
+            findings.append(Finding(f"{name} agent", True, f"warning: unless its answers give one, {_NO_VERSION}"))
         return [*findings, Finding(name, True, "no events to try; `shadowlane check FILE` shows how a file's map")]
 
     pipeline.evaluator.admission.mapper.map(batch := pipeline.evaluator.admission.opener.open(batch))

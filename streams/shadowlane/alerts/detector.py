@@ -191,10 +191,10 @@ class Detector:
         by_level = [terms.copy() for _ in range(3)] if self.memory.alerts else [terms] * 3
         for alert in self.memory.alerts:
             # What an alert explains is no evidence above its node; and once it has closed, none anywhere.
-            covers_backlog = alert.closed_at is None and alert.covers_from is not None
-            during = self._during(
-                rows, alert, min(alert.onset, alert.covers_from or 0) if covers_backlog else alert.onset
-            )
+            since = alert.onset
+            if alert.closed_at is None and alert.covers_from is not None:
+                since = min(since, alert.covers_from)
+            during = self._during(rows, alert, since)
             for level in range(self.tree.level(alert.node) if alert.closed_at is None else 3):
                 by_level[level][during] = 0
         series = self.baseline.lift(rows, by_level)

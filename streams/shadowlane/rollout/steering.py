@@ -94,6 +94,11 @@ def decision_id(time: int, key: int) -> str:
     return f"{time:012x}{key:016x}"
 
 
+def time_and_key(decision_id: str) -> tuple[int, int]:
+    """The reverse of `decision_id`."""
+    return int(decision_id[:12], 16), int(decision_id[12:], 16)
+
+
 def execution(time: int, key: int, order_id: str, plan: Plan, production: Any, choice: Any) -> bytes:
     """What the executor is told, as JSON. The agent's choice is in it only where the plan lets it out."""
     executed = plan.route == Route.EXECUTED

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from shadowlane.contracts.findings import Checks
+from shadowlane.rollout.steering import time_and_key
 from shadowlane.store.client import Client, Row
 from shadowlane.store.confirmations import ROUTE
 from shadowlane.store.fitness import DECISIONS, has
@@ -17,8 +18,9 @@ NEEDS_REVIEW["breach"] = has(Checks.AGENT_BREACH | Checks.VIOLATION)
 
 def _these(ids: Sequence[str]) -> str:
     """As literals, which the primary key can use. Each is hexadecimal, or `int` refuses it."""
-    times = ", ".join(f"fromUnixTimestamp64Milli({at}, 'UTC')" for at in {int(each[:12], 16) for each in ids})
-    return f"time IN ({times}) AND key IN ({', '.join(str(int(each[12:], 16)) for each in ids)})" if ids else "0"
+    parts = [time_and_key(each) for each in ids]
+    times = ", ".join(f"fromUnixTimestamp64Milli({at}, 'UTC')" for at in {time for time, _ in parts})
+    return f"time IN ({times}) AND key IN ({', '.join(str(key) for _, key in parts)})" if ids else "0"
 
 
 def locate(client: Client, order_id: str, generations: Sequence[int]) -> list[Row]:
@@ -40,7 +42,7 @@ def some_orders(scope: Scope) -> list[str]:
 
 
 def decisions(scope: Scope, ids: Sequence[str]) -> list[Row]:
-    times = [int(each[:12], 16) for each in ids] or [0]
+    times = [time_and_key(each)[0] for each in ids] or [0]
     return scope.between(min(times), max(times) + 1).rows(
         f"""SELECT {_ID} AS decision_id, order_id, time, city, segment, choice, production, entropy, near_tie,
                    compared, diverged, diff_fields, error, latency_us / 1000 AS latency_ms, mode, {ROUTE} AS route,
@@ -81,7 +83,7 @@ def unreviewed(scope: Scope, kinds: Sequence[str], before: str, most: int) -> li
               AND id NOT IN (SELECT item FROM review_rows WHERE run = {{run:String}} AND scenario = {{scenario:String}})
             ORDER BY run DESC, generation DESC, scenario DESC, time DESC, key DESC LIMIT {most}""",
         before=before or "g",
-        last=int(before[:12], 16) if before else scope.end,
+        last=time_and_key(before)[0] if before else scope.end,
     )
     return list(dict.fromkeys(row["id"] for row in rows))
 
